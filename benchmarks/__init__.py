@@ -1,0 +1,1 @@
+"""Times proxkit beside its peers. Run `python -m benchmarks --help`."""

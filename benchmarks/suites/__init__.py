@@ -1,0 +1,1 @@
+"""One module a suite. Each has `cases(data)`, which yields `Case` objects."""

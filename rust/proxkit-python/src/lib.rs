@@ -1,0 +1,20 @@
+//! `proxkit._core`: conversion, error mapping and the LAPACK bridge. The numerics are in `proxkit`.
+
+mod arrays;
+mod bridge;
+mod errors;
+mod functions;
+mod run;
+mod solvers;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    bridge::connect(module.py())?;
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    functions::register(module)?;
+    module.add_function(wrap_pyfunction!(solvers::solve, module)?)?;
+    // Without it, `from ._core import *` takes the names that have no underscore: the functions.
+    module.delattr("__all__")
+}

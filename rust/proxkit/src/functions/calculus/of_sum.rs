@@ -1,0 +1,92 @@
+use std::sync::Arc;
+
+use crate::functions::{Function, InOut, Layout, Properties, Shared, Step, View, Workspace};
+use crate::linalg::vector;
+use crate::{Error, Real, Result};
+
+/// f(x₁ + … + xₖ) over a tuple of k blocks of one shape.
+///
+/// Its prox moves every block by (prox of k·f at the sum − the sum)/k.
+#[derive(Clone)]
+pub struct OfSum<T> {
+    inner: Shared<T>,
+    blocks: usize,
+}
+
+impl<T: Real> OfSum<T> {
+    /// `f` of the sum of `blocks` blocks.
+    pub fn new(f: impl Function<T> + 'static, blocks: usize) -> Result<Self> {
+        if blocks == 0 {
+            return Err(Error::invalid("blocks", "must be at least 1"));
+        }
+        Ok(Self { inner: Arc::new(f), blocks })
+    }
+}
+
+/// Writes the sum of the blocks of `x` to `total`.
+fn add_blocks<'a, T: Real>(x: View<'a, T>, total: &'a mut [T]) -> View<'a, T> {
+    let mut blocks = x.blocks();
+    let first = blocks.next().expect("there is a block");
+    match blocks.next() {
+        Some(second) => vector::update(total, [first.data, second.data], |_, [a, b]| a + b),
+        None => vector::copy(total, first.data),
+    }
+    blocks.for_each(|block| vector::update(total, [block.data], |sum, [x]| sum + x));
+    first.with(total)
+}
+
+impl<T: Real> Function<T> for OfSum<T> {
+    fn properties(&self) -> Properties {
+        let inherited =
+            Properties::PROX | Properties::GRADIENT | Properties::CONVEX | Properties::QUADRATIC;
+        self.inner.properties() & inherited
+    }
+
+    fn check(&self, layout: &Layout) -> Result<()> {
+        let blocks = layout.tuple_of(self.blocks)?;
+        if blocks.iter().any(|block| *block != blocks[0]) {
+            return Err(Error::invalid(
+                "x",
+                format!("must have blocks of one shape, got {layout}"),
+            ));
+        }
+        self.inner.check(&blocks[0])
+    }
+
+    fn evaluate(&self, x: View<T>, work: &mut Workspace) -> Result<f64> {
+        work.with_buffer(x.data.len() / self.blocks, |work, total| {
+            self.inner.evaluate(add_blocks(x, total), work.part(0))
+        })
+    }
+
+    fn write_prox(&self, mut x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
+        let (len, count) = (x.layout().size() / self.blocks, self.blocks as f64);
+        let step = Step::Uniform(count * step.uniform()?);
+        let mut moved = vec![T::zero(); len];
+        work.with_buffer(len, |work, total| {
+            let sum = add_blocks(x.input(), total);
+            let value = self.inner.write_prox(InOut::new(sum, &mut moved), &step, work.part(0))?;
+            let share = T::of(count.recip());
+            for block in x.load().chunks_mut(len.max(1)) {
+                vector::update(block, [&moved, total], move |x, [moved, total]| {
+                    x + share * (moved - total)
+                });
+            }
+            Ok(value)
+        })
+    }
+
+    fn write_gradient(&self, x: View<T>, gradient: &mut [T], work: &mut Workspace) -> Result<f64> {
+        let len = x.data.len() / self.blocks;
+        let (first, rest) = gradient.split_at_mut(len);
+        let value = work.with_buffer(len, |work, total| {
+            self.inner.write_gradient(add_blocks(x, total), first, work.part(0))
+        })?;
+        rest.chunks_mut(len.max(1)).for_each(|block| vector::copy(block, first));
+        Ok(value)
+    }
+
+    fn lipschitz(&self) -> Option<f64> {
+        Some(self.blocks as f64 * self.inner.lipschitz()?)
+    }
+}

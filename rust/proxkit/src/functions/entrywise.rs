@@ -1,0 +1,202 @@
+//! The one driver under every function that is a sum over entries.
+//!
+//! A function gives formulas for one entry. The driver cuts the variable among threads, then into
+//! runs that stay in the first-level cache, and compiles the formulas into vector loops. A formula
+//! longer than a line needs `#[inline(always)]` for that, and should capture by `move`.
+
+use std::ops::Range;
+
+use super::{InOut, Parameter, Properties, Step, View, Workspace};
+use crate::linalg::vector::{sum_ranges, sum_ranges_mut, sum_serial};
+use crate::runtime::vectorized;
+use crate::{Error, Real, Result};
+
+/// Entries in a run.
+const RUN: usize = 128;
+
+/// What a function with an entrywise prox has, given the parameters that it passes to the driver.
+pub fn properties(parameters: &[&Parameter]) -> Properties {
+    let mut properties = Properties::PROX | Properties::ENTRYWISE | Properties::REFUSES_FIRST;
+    properties.set(Properties::ORDER_FREE, parameters.iter().all(|p| p.scalar().is_some()));
+    properties
+}
+
+/// One value for all entries, or one for each.
+#[derive(Clone, Copy)]
+enum Operand<'a, T> {
+    Same(T),
+    Each(&'a [T]),
+}
+
+impl<'a, T: Real> Operand<'a, T> {
+    fn of(parameter: &'a Parameter) -> Self {
+        parameter
+            .scalar()
+            .map_or_else(|| Self::Each(parameter.entries()), |value| Self::Same(T::of(value)))
+    }
+
+    fn same(self) -> Option<T> {
+        match self {
+            Self::Same(value) => Some(value),
+            Self::Each(_) => None,
+        }
+    }
+
+    /// A run's worth of the one value, so that a loop can treat both kinds alike.
+    fn spread(self) -> [T; RUN] {
+        [self.same().unwrap_or_default(); RUN]
+    }
+
+    #[inline(always)]
+    fn at<'b>(&'b self, spread: &'b [T; RUN], start: usize, len: usize) -> &'b [T] {
+        match self {
+            Self::Same(_) => &spread[..len],
+            Self::Each(entries) => &entries[start..][..len],
+        }
+    }
+}
+
+/// Σ `term`(xᵢ, parameters at i).
+pub fn value<T: Real, const N: usize>(
+    x: View<T>,
+    parameters: [&Parameter; N],
+    term: impl Fn(T, [T; N]) -> T + Sync + Copy,
+) -> f64 {
+    let operands = parameters.map(Operand::of);
+    sum_ranges(x.data.len(), |range| {
+        let formula = move |x, _, parameters| (x, term(x, parameters));
+        sweep(Some(x.data), None, range, (Operand::Same(T::one()), operands), true, formula)
+    })
+}
+
+/// Writes zᵢ = `prox`(xᵢ, step at i, parameters at i), and returns Σ `term`(zᵢ, parameters at i).
+pub fn prox<T: Real, const N: usize>(
+    x: InOut<T>,
+    step: &Step<T>,
+    work: &Workspace,
+    parameters: [&Parameter; N],
+    prox: impl Fn(T, T, [T; N]) -> T + Sync + Copy,
+    term: impl Fn(T, [T; N]) -> T + Sync + Copy,
+) -> Result<f64> {
+    let step = match step {
+        Step::Uniform(step) => Operand::Same(T::of(*step)),
+        Step::PerEntry(steps) => Operand::Each(&steps.data),
+        Step::PerBlock(_) => {
+            return Err(Error::invalid("step", "can be a tuple only for a SeparableSum"));
+        }
+    };
+    let (operands, wants_value) = ((step, parameters.map(Operand::of)), work.wants_value);
+    let (input, output) = x.into_slices();
+    Ok(sum_ranges_mut(output, |range, out| {
+        sweep(
+            input,
+            Some(out),
+            range,
+            operands,
+            wants_value,
+            #[inline(always)]
+            move |x, step, parameters| {
+                let z = prox(x, step, parameters);
+                (z, term(z, parameters))
+            },
+        )
+    }))
+}
+
+/// Writes `slope`(xᵢ, parameters at i), and returns Σ `term`(xᵢ, parameters at i).
+pub fn gradient<T: Real, const N: usize>(
+    x: View<T>,
+    gradient: &mut [T],
+    work: &Workspace,
+    parameters: [&Parameter; N],
+    slope: impl Fn(T, [T; N]) -> T + Sync + Copy,
+    term: impl Fn(T, [T; N]) -> T + Sync + Copy,
+) -> f64 {
+    let (operands, wants_value) =
+        ((Operand::Same(T::one()), parameters.map(Operand::of)), work.wants_value);
+    sum_ranges_mut(gradient, |range, out| {
+        let formula = move |x, _, parameters| (slope(x, parameters), term(x, parameters));
+        sweep(Some(x.data), Some(out), range, operands, wants_value, formula)
+    })
+}
+
+/// Runs `formula`, which gives an output and a term, over `range` of the input. `out` is that range
+/// of the output, and holds the input if there is no other.
+#[inline(always)]
+fn sweep<T: Real, const N: usize>(
+    input: Option<&[T]>,
+    mut out: Option<&mut [T]>,
+    range: Range<usize>,
+    (step, parameters): (Operand<T>, [Operand<T>; N]),
+    wants_value: bool,
+    formula: impl Fn(T, T, [T; N]) -> (T, T) + Copy,
+) -> f64 {
+    // With every operand constant, the compiler hoists their arithmetic out of the loop.
+    let constants = step
+        .same()
+        .filter(|_| parameters.iter().all(|p| p.same().is_some()))
+        .map(|step| (step, parameters.map(|p| p.same().unwrap_or_default())));
+    let spreads = constants.is_none().then(|| (step.spread(), parameters.map(Operand::spread)));
+    vectorized(
+        #[inline(always)]
+        move || {
+            let (mut held, mut terms, mut total) = ([T::zero(); RUN], [T::zero(); RUN], 0.0);
+            for start in range.clone().step_by(RUN) {
+                let (len, offset) = (RUN.min(range.end - start), start - range.start);
+                let (x, z): (&[T], &mut [T]) = match (input, out.as_deref_mut()) {
+                    (Some(input), Some(out)) => (&input[start..], &mut out[offset..]),
+                    (Some(input), None) => (&input[start..], &mut held),
+                    (None, Some(out)) => {
+                        held[..len].copy_from_slice(&out[offset..][..len]);
+                        (&held, &mut out[offset..])
+                    }
+                    (None, None) => unreachable!("the input is somewhere"),
+                };
+                let run = Run {
+                    x: &x[..len],
+                    z: &mut z[..len],
+                    terms: wants_value.then_some(&mut terms[..len]),
+                };
+                if let Some((step, parameters)) = constants {
+                    total += run.fill(
+                        #[inline(always)]
+                        |_, x| formula(x, step, parameters),
+                    );
+                } else if let Some((step_spread, spreads)) = &spreads {
+                    let steps = step.at(step_spread, start, len);
+                    let each: [&[T]; N] =
+                        std::array::from_fn(|p| parameters[p].at(&spreads[p], start, len));
+                    total += run.fill(
+                        #[inline(always)]
+                        |i, x| formula(x, steps[i], std::array::from_fn(|p| each[p][i])),
+                    );
+                }
+            }
+            total
+        },
+    )
+}
+
+struct Run<'a, T> {
+    x: &'a [T],
+    z: &'a mut [T],
+    terms: Option<&'a mut [T]>,
+}
+
+impl<T: Real> Run<'_, T> {
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop, reason = "one index over equal lengths vectorises best")]
+    fn fill(self, entry: impl Fn(usize, T) -> (T, T)) -> f64 {
+        let Self { x, z, terms } = self;
+        let Some(terms) = terms else {
+            for i in 0..x.len() {
+                z[i] = entry(i, x[i]).0;
+            }
+            return 0.0;
+        };
+        for i in 0..x.len() {
+            (z[i], terms[i]) = entry(i, x[i]);
+        }
+        sum_serial([terms], |[term]| term)
+    }
+}

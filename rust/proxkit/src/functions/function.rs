@@ -1,0 +1,165 @@
+//! The trait that every function implements.
+
+use std::sync::Arc;
+
+use super::{InOut, Layout, Step, View, Workspace};
+use crate::runtime::memory;
+use crate::{Error, Real, Result};
+
+bitflags::bitflags! {
+    /// What a function offers and promises. Solvers and calculus rules decide by these.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Properties: u16 {
+        /// It has a proximal operator.
+        const PROX = 1;
+        /// It has a gradient.
+        const GRADIENT = 1 << 1;
+        /// It is convex.
+        const CONVEX = 1 << 2;
+        /// Its gradient is affine, so gradients extrapolate as points do.
+        const QUADRATIC = 1 << 3;
+        /// Its value is 0 on a set and infinite off it.
+        const INDICATOR = 1 << 4;
+        /// It is a sum over entries. Its prox takes a step per entry and passes NaN through.
+        const ENTRYWISE = 1 << 5;
+        /// Reordering the entries leaves its value alone.
+        const ORDER_FREE = 1 << 6;
+        /// Changing the sign of entries leaves its value alone.
+        const SIGN_FREE = 1 << 7;
+        /// Transposing a matrix leaves its value alone.
+        const TRANSPOSE_FREE = 1 << 8;
+        /// Its prox refuses a call before it writes anything, so it may write straight to the
+        /// caller's array. Any other prox writes to a copy first.
+        const REFUSES_FIRST = 1 << 9;
+    }
+}
+
+/// A function of an array or a tuple of arrays. It is immutable: scratch space and warm starts go
+/// in the [`Workspace`].
+///
+/// ```
+/// use ndarray::array;
+/// use proxkit::{Result, prelude::*};
+///
+/// /// Σ max(xᵢ, 0)
+/// struct PositivePart;
+///
+/// impl Function<f64> for PositivePart {
+///     fn properties(&self) -> Properties {
+///         Properties::PROX | Properties::CONVEX
+///     }
+///     fn evaluate(&self, x: View<f64>, _: &mut Workspace) -> Result<f64> {
+///         Ok(x.data.iter().map(|x| x.max(0.0)).sum())
+///     }
+///     fn write_prox(&self, mut x: InOut<f64>, step: &Step<f64>, work: &mut Workspace) -> Result<f64> {
+///         let step = step.uniform()?;
+///         x.load().iter_mut().for_each(|x| *x -= x.clamp(0.0, step));
+///         self.evaluate(x.input(), work)
+///     }
+/// }
+///
+/// assert_eq!(PositivePart.prox(&array![-1.0, 0.5, 3.0], 1.0)?, array![-1.0, 0.0, 2.0]);
+/// # Ok::<(), proxkit::Error>(())
+/// ```
+pub trait Function<T: Real>: Send + Sync {
+    /// What it offers and promises.
+    fn properties(&self) -> Properties;
+
+    /// Its name in error messages.
+    fn name(&self) -> String {
+        let path = std::any::type_name::<Self>().split('<').next().unwrap_or_default();
+        path.rsplit("::").next().unwrap_or_default().to_owned()
+    }
+
+    /// Refuses a variable of the wrong shape. The methods below may rely on this having passed.
+    fn check(&self, _layout: &Layout) -> Result<()> {
+        Ok(())
+    }
+
+    /// The value at `x`; infinite outside the domain.
+    fn evaluate(&self, x: View<T>, work: &mut Workspace) -> Result<f64>;
+
+    /// Writes argmin f(z) + ‖z − x‖²/(2·step), and returns f there. The number returned may be
+    /// anything when [`Workspace::wants_value`] is false.
+    fn write_prox(&self, _x: InOut<T>, _step: &Step<T>, _work: &mut Workspace) -> Result<f64> {
+        Err(Error::Unsupported(format!("{} has no prox", self.name())))
+    }
+
+    /// Writes the gradient at `x`, and returns the value there, on the same terms as the prox.
+    fn write_gradient(
+        &self,
+        _x: View<T>,
+        _gradient: &mut [T],
+        _work: &mut Workspace,
+    ) -> Result<f64> {
+        Err(Error::Unsupported(format!("{} has no gradient", self.name())))
+    }
+
+    /// A Lipschitz constant of the gradient, if one is known.
+    fn lipschitz(&self) -> Option<f64> {
+        None
+    }
+}
+
+/// A function of any type, as calculus rules hold their parts.
+pub type Shared<T> = Arc<dyn Function<T>>;
+
+impl<T: Real, F: Function<T> + ?Sized> Function<T> for Arc<F> {
+    fn properties(&self) -> Properties {
+        F::properties(self)
+    }
+    fn name(&self) -> String {
+        F::name(self)
+    }
+    fn check(&self, layout: &Layout) -> Result<()> {
+        F::check(self, layout)
+    }
+    fn evaluate(&self, x: View<T>, work: &mut Workspace) -> Result<f64> {
+        F::evaluate(self, x, work)
+    }
+    fn write_prox(&self, x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
+        F::write_prox(self, x, step, work)
+    }
+    fn write_gradient(&self, x: View<T>, gradient: &mut [T], work: &mut Workspace) -> Result<f64> {
+        F::write_gradient(self, x, gradient, work)
+    }
+    fn lipschitz(&self) -> Option<f64> {
+        F::lipschitz(self)
+    }
+}
+
+impl<T: Real> dyn Function<T> + '_ {
+    /// Refuses this function as the argument `role` unless it has the prox or gradient `needed`.
+    pub fn require(&self, role: &str, needed: Properties) -> Result<()> {
+        let lacking = needed - self.properties();
+        let operation = match lacking {
+            _ if lacking.is_empty() => return Ok(()),
+            _ if lacking.contains(Properties::PROX) => "prox",
+            _ => "gradient",
+        };
+        Err(Error::Unsupported(format!("{role} needs a {operation}, and {} has none", self.name())))
+    }
+
+    /// The prox into a caller's buffer: arguments are checked, and a refusal writes nothing.
+    pub fn guarded_prox(
+        &self,
+        mut x: InOut<T>,
+        step: &Step<T>,
+        work: &mut Workspace,
+    ) -> Result<f64> {
+        if self.properties().contains(Properties::REFUSES_FIRST) {
+            return self.fresh_prox(x, step, work);
+        }
+        let mut result = memory::zeros(x.input().data.len());
+        let value = self.fresh_prox(InOut::new(x.input(), &mut result), step, work)?;
+        x.output().copy_from_slice(&result);
+        Ok(value)
+    }
+
+    /// The prox into a new buffer: arguments are checked, but a refusal may have written to it.
+    pub fn fresh_prox(&self, x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
+        self.check(x.layout())?;
+        step.check(x.layout())?;
+        self.write_prox(x, step, work)
+    }
+}

@@ -1,0 +1,57 @@
+use crate::error::nonnegative;
+use crate::functions::{
+    Function, InOut, Layout, Parameter, Properties, Step, View, Workspace, entrywise,
+};
+use crate::{Real, Result};
+
+/// λ Σ wᵢ·|xᵢ|. Its prox is the soft threshold.
+#[derive(Clone, Debug)]
+pub struct NormL1 {
+    /// λ·wᵢ.
+    slopes: Parameter,
+}
+
+impl NormL1 {
+    /// With every weight 1.
+    pub fn new(lam: f64) -> Result<Self> {
+        Self::weighted(lam, 1.0)
+    }
+
+    /// Weight 0 frees an entry, and an infinite weight pins it to 0.
+    pub fn weighted(lam: f64, weights: impl Into<Parameter>) -> Result<Self> {
+        nonnegative("lam", lam)?;
+        let weights = weights.into().require("weights", |w| w >= 0.0, "nonnegative")?;
+        Ok(Self { slopes: weights.map(|w| if w.is_infinite() { w } else { lam * w }) })
+    }
+}
+
+#[inline(always)]
+fn term<T: Real>(x: T, [slope]: [T; 1]) -> T {
+    // A pinned entry at 0 costs nothing, where ∞·0 would be NaN.
+    if x == T::zero() { T::zero() } else { slope * x.abs() }
+}
+
+impl<T: Real> Function<T> for NormL1 {
+    fn properties(&self) -> Properties {
+        entrywise::properties(&[&self.slopes]) | Properties::CONVEX | Properties::SIGN_FREE
+    }
+
+    fn check(&self, layout: &Layout) -> Result<()> {
+        self.slopes.check("weights", layout)
+    }
+
+    fn evaluate(&self, x: View<T>, _: &mut Workspace) -> Result<f64> {
+        Ok(entrywise::value(x, [&self.slopes], term))
+    }
+
+    fn write_prox(&self, x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
+        entrywise::prox(
+            x,
+            step,
+            work,
+            [&self.slopes],
+            |x, step, [slope]| x.shrink(step * slope),
+            term,
+        )
+    }
+}

@@ -1,0 +1,92 @@
+//! Symmetric eigenproblems, in two stages so that only the vectors wanted are paid for.
+
+use ndarray::{Array2, ArrayView2};
+
+use super::lapack::Tridiagonal;
+use super::svd::require_finite;
+use super::{Real, vector};
+use crate::Result;
+
+/// Divide and conquer finds all vectors faster than MRRR finds more than one in this many.
+const FEW: usize = 10;
+
+/// A symmetric matrix reduced to tridiagonal form, ready to count and to yield its eigenpairs.
+pub struct Symmetric<T> {
+    /// `None` for the matrix of order 0.
+    reduced: Option<Tridiagonal<T>>,
+    scale: f64,
+}
+
+/// Eigenvalues, falling, with their vectors as columns.
+#[derive(Clone, Debug)]
+pub struct Eigen<T> {
+    /// The eigenvalues, falling.
+    pub values: Vec<f64>,
+    /// One orthonormal column for each value.
+    pub vectors: Array2<T>,
+}
+
+impl<T: Real> Symmetric<T> {
+    /// Reduces a finite symmetric matrix, of which both triangles must be filled.
+    pub fn new(matrix: ArrayView2<T>) -> Result<Self> {
+        require_finite(matrix)?;
+        let n = matrix.nrows();
+        // Either memory order will do for a symmetric matrix.
+        let mut entries = matrix
+            .as_slice_memory_order()
+            .filter(|_| matrix.strides().iter().all(|&s| s >= 0))
+            .map_or_else(|| matrix.iter().copied().collect(), <[T]>::to_vec);
+        let scale = vector::unit_scale::<T>(vector::max_abs(&entries));
+        let factor = T::of(scale);
+        entries.iter_mut().for_each(|entry| *entry *= factor);
+        let reduced = (n > 0).then(|| T::sytrd(entries, n)).transpose()?;
+        Ok(Self { reduced, scale })
+    }
+
+    /// How many eigenvalues exceed `level`: the positive pivots of T − level·I.
+    pub fn count_above(&self, level: f64) -> usize {
+        let Some(reduced) = &self.reduced else { return 0 };
+        let (mut count, mut coupling) = (0, 0.0);
+        for (diagonal, off_diagonal) in reduced.diagonal.iter().zip(&reduced.off_diagonal) {
+            let pivot = diagonal.wide() - level * self.scale - coupling;
+            let pivot = if pivot == 0.0 { -f64::MIN_POSITIVE } else { pivot };
+            count += usize::from(pivot > 0.0);
+            coupling = off_diagonal.wide().powi(2) / pivot;
+        }
+        count
+    }
+
+    /// All eigenvalues, falling.
+    pub fn values(&self) -> Result<Vec<f64>> {
+        let rising = self.reduced.as_ref().map_or(Ok(Vec::new()), T::sterf)?;
+        Ok(self.falling(&rising))
+    }
+
+    /// The `count` largest eigenpairs, or all of them if there are fewer.
+    pub fn leading(&mut self, count: usize) -> Result<Eigen<T>> {
+        let n = self.reduced.as_ref().map_or(0, |reduced| reduced.diagonal.len());
+        let count = count.min(n);
+        let Some(reduced) = self.reduced.as_mut().filter(|_| count > 0) else {
+            return Ok(Eigen { values: Vec::new(), vectors: Array2::zeros((n, 0)) });
+        };
+        let (values, mut vectors) = if count * FEW <= n {
+            T::stemr(reduced, count).or_else(|_| T::stedc(reduced))?
+        } else {
+            T::stedc(reduced)?
+        };
+        let skipped = values.len() - count;
+        let kept = &mut vectors[skipped * n..];
+        T::ormtr(reduced, kept)?;
+        let vectors = Array2::from_shape_fn((n, count), |(i, j)| kept[(count - 1 - j) * n + i]);
+        Ok(Eigen { values: self.falling(&values[skipped..]), vectors })
+    }
+
+    fn falling(&self, rising: &[T]) -> Vec<f64> {
+        rising.iter().rev().map(|value| value.wide() / self.scale).collect()
+    }
+}
+
+/// All eigenpairs of a finite symmetric matrix.
+pub fn eigen<T: Real>(matrix: ArrayView2<T>) -> Result<Eigen<T>> {
+    Symmetric::new(matrix)?.leading(usize::MAX)
+}

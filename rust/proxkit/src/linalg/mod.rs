@@ -1,0 +1,15 @@
+//! Dense linear algebra: products, factorisations, and the spectral kernel built from them.
+
+pub mod cholesky;
+pub mod eigen;
+pub mod lanczos;
+mod lapack;
+pub mod orthonormal;
+pub mod product;
+pub mod random;
+mod real;
+pub mod spectral;
+pub mod svd;
+pub mod vector;
+
+pub use real::Real;

@@ -1,0 +1,71 @@
+//! The element types.
+
+use std::any::Any;
+use std::fmt::{Debug, Display};
+use std::iter::Sum;
+
+use ndarray::{LinalgScalar, ScalarOperand};
+use num_traits::{Float, NumAssign};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::lapack::Lapack;
+
+/// `f32` or `f64`. Weights, steps and objective values are `f64` whatever the element type.
+pub trait Real:
+    Float
+    + NumAssign
+    + Sum
+    + LinalgScalar
+    + ScalarOperand
+    + Default
+    + Debug
+    + Display
+    + Send
+    + Sync
+    + Any
+    + Serialize
+    + DeserializeOwned
+    + Lapack
+{
+    /// The gap between 1 and the next larger value.
+    const EPS: f64;
+    /// Whether this is `f32`.
+    const SINGLE: bool;
+    /// Rounds an `f64` to this type.
+    fn of(value: f64) -> Self;
+    /// Widens to `f64`.
+    fn wide(self) -> f64;
+
+    /// The nearest point of `[-bound, bound]`; NaN stays NaN. Compiles to two vector instructions.
+    #[inline(always)]
+    fn clip(self, bound: Self) -> Self {
+        let capped = if self > bound { bound } else { self };
+        if capped < -bound { -bound } else { capped }
+    }
+
+    /// Moves towards zero by `amount`, stopping there: the soft threshold.
+    #[inline(always)]
+    fn shrink(self, amount: Self) -> Self {
+        if self.abs() <= amount { Self::zero() } else { self - amount.copysign(self) }
+    }
+}
+
+macro_rules! real {
+    ($($type:ty),*) => {$(
+        impl Real for $type {
+            const EPS: f64 = <$type>::EPSILON as f64;
+            const SINGLE: bool = size_of::<$type>() == 4;
+            #[inline(always)]
+            fn of(value: f64) -> Self {
+                value as $type
+            }
+            #[inline(always)]
+            fn wide(self) -> f64 {
+                self as f64
+            }
+        }
+    )*};
+}
+
+real!(f32, f64);

@@ -1,0 +1,22 @@
+//! What a computation runs on: threads, vector instructions, memory and interruption.
+
+pub mod interrupt;
+pub mod memory;
+pub mod parallel;
+
+/// Runs `kernel` compiled for the widest vector instructions that this CPU has.
+///
+/// Only code inlined into `kernel` gains: mark the closure and its helpers `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorized<R>(kernel: impl FnOnce() -> R) -> R {
+    pulp::Arch::new().dispatch(kernel)
+}
+
+/// Puts a thread-local setting back when dropped, also on unwinding.
+struct Restore<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for Restore<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}

@@ -1,0 +1,34 @@
+//! What the generic solvers share before and after the loop.
+
+use super::driver::Defaults;
+use super::{Options, Report, Solution};
+use crate::functions::{Blocks, Function, Properties, View};
+use crate::runtime::parallel;
+use crate::{Real, Result};
+
+/// A function, its name among the solver's arguments, and what the solver needs of it.
+pub type Role<'a, T> = (&'a dyn Function<T>, &'static str, Properties);
+
+/// The stationarity that the generic solvers aim for.
+pub fn defaults<T: Real>() -> Defaults {
+    let (required, wanted) = if T::SINGLE { (1e-5, 1e-6) } else { (1e-8, 1e-13) };
+    Defaults { required, wanted, patience: 10, max_iter: 10_000 }
+}
+
+/// Checks the functions, the start and the options, then runs `solve` on the flat start.
+pub fn solve<T: Real, X: Blocks<T>>(
+    roles: &[Role<T>],
+    x0: &X,
+    options: &Options,
+    solve: impl FnOnce(View<T>) -> Result<(Vec<T>, Report)>,
+) -> Result<Solution<X::Owned>> {
+    options.check()?;
+    let start = x0.variable();
+    for (function, role, needed) in roles {
+        function.require(role, *needed)?;
+        function.check(&start.layout).map_err(|error| error.renaming("x", "x0"))?;
+    }
+    start.view().require_finite("x0")?;
+    let (x, report) = parallel::with_threads(options.threads, || solve(start.view()))?;
+    Ok(Solution { x: x0.holding(x), report })
+}

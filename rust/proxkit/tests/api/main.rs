@@ -1,0 +1,3 @@
+//! The public Rust interface, as one test binary.
+
+mod calls;

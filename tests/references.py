@@ -1,0 +1,72 @@
+"""Plain NumPy versions of what the package computes, and inputs that several tests share."""
+
+import subprocess
+import sys
+
+import numpy as np
+
+
+def soft(x, amount):
+    return np.sign(x) * np.maximum(np.abs(x) - amount, 0)
+
+
+def map_spectrum(x, change):
+    u, s, vt = np.linalg.svd(np.asarray(x, float), full_matrices=False)
+    return (u * change(s)) @ vt
+
+
+def threshold_svd(x, threshold):
+    return map_spectrum(x, lambda s: np.maximum(s - threshold, 0))
+
+
+def truncate_svd(x, rank):
+    return map_spectrum(x, lambda s: s * (np.arange(s.size) < rank))
+
+
+def nuclear_norm(x):
+    return np.linalg.svd(x, compute_uv=False).sum()
+
+
+def relative_error(x, truth):
+    return np.linalg.norm(x - truth) / np.linalg.norm(truth)
+
+
+def with_spectrum(rng, shape, values):
+    """A random matrix whose nonzero singular values are `values`."""
+    u, v = (np.linalg.qr(rng.standard_normal((n, len(values))))[0] for n in shape)
+    return (u * values) @ v.T
+
+
+def low_rank(rng, m, n, rank):
+    return rng.standard_normal((m, rank)) @ rng.standard_normal((rank, n))
+
+
+def one_spike():
+    """Ten by ten ones, with 11 at (2, 3)."""
+    a = np.ones((10, 10))
+    a[2, 3] = 11
+    return a
+
+
+def layouts(x):
+    """The matrix `x` as users might hold it, by name."""
+    read_only = x.copy()
+    read_only.flags.writeable = False
+    unaligned = np.zeros(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
+    unaligned[...] = x
+    return {
+        "column-major": np.asfortranarray(x),
+        "reversed": x[::-1, ::-1].copy()[::-1, ::-1],
+        "strided": np.repeat(np.repeat(x, 2, 0), 3, 1)[::2, ::3],
+        "read-only": read_only,
+        "byte-swapped": x.astype(x.dtype.newbyteorder()),
+        "unaligned": unaligned,
+        "list": x.tolist(),
+    }
+
+
+def run_python(code):
+    """What `code` prints in a fresh interpreter, which must succeed."""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
