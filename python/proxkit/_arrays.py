@@ -20,7 +20,7 @@ def is_sparse(value: object) -> bool:
 
 
 def as_real(value: Any, name: str) -> NDArray[Any]:
-    """An array of booleans, integers or floats, with NaN for each missing value; a view if it can."""
+    """Booleans, integers or floats, with NaN for each missing value; a view where possible."""
     if is_sparse(value):
         raise TypeError(f"{name} must be dense, got a SciPy sparse matrix; call .toarray() on it")
     if isinstance(value, np.ma.MaskedArray):

@@ -25,7 +25,7 @@ _WHY_SHORT = {
     "max_iter": "it reached max_iter; raise that, or pass this result as warm_start",
     "time_limit": "it reached time_limit; raise that, or pass this result as warm_start",
     "stopped": "the callback stopped it",
-    "diverged": "the iterates grew without bound; the step may be too long, or the problem unbounded",
+    "diverged": "the iterates grew without bound; the step is too long, or there is no minimum",
     "stalled": "rounding errors stopped its progress; loosen tol, or use float64",
     "max_rank": "max_rank binds, so this is not the convex optimum; raise max_rank or lam",
 }

@@ -12,7 +12,7 @@ pub type Role<'a, T> = (&'a dyn Function<T>, &'static str, Properties);
 /// The stationarity that the generic solvers aim for.
 pub fn defaults<T: Real>() -> Defaults {
     let (required, wanted) = if T::SINGLE { (1e-5, 1e-6) } else { (1e-8, 1e-13) };
-    Defaults { required, wanted, patience: 10, max_iter: 10_000 }
+    Defaults { required, wanted, patience: 30, max_iter: 10_000 }
 }
 
 /// Checks the functions, the start and the options, then runs `solve` on the flat start.
