@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict
 import numpy as np
 
 from ._arrays import as_count, as_number
+from ._stored import Stored
 
 Status: TypeAlias = Literal[
     "converged", "max_iter", "time_limit", "stopped", "diverged", "stalled", "max_rank"
@@ -123,7 +124,7 @@ def _nearness(gap: float | None, stationarity: float) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Result:
+class Result(Stored):
     """How a run went.
 
     Attributes:

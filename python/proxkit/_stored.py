@@ -1,7 +1,8 @@
-"""The pickled form of functions, which carries a format version."""
+"""The pickled form of functions and results, which carries a format version."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import fields
+from typing import Any, ClassVar
 
 from . import _core
 
@@ -15,6 +16,20 @@ def check_format(version: int) -> None:
             f"this object was saved in format {version}, and proxkit {_core.__version__} "
             f"reads formats up to {FORMAT}: upgrade proxkit"
         )
+
+
+class Stored:
+    """A dataclass that pickles as a format version and its fields, without any cached value."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]:
+        return FORMAT, {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
+        version, values = state
+        check_format(version)
+        vars(self).update(values)
 
 
 def reduce_function(name: str, arguments: Sequence[Any]) -> tuple[Callable[..., Any], Any]:

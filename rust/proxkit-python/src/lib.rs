@@ -1,9 +1,11 @@
 //! `proxkit._core`: conversion, error mapping and the LAPACK bridge. The numerics are in `proxkit`.
 
 mod arrays;
+mod blas_threads;
 mod bridge;
 mod errors;
 mod functions;
+mod lowrank;
 mod run;
 mod solvers;
 
@@ -12,8 +14,10 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     bridge::connect(module.py())?;
+    blas_threads::connect(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     functions::register(module)?;
+    lowrank::register(module)?;
     module.add_function(wrap_pyfunction!(solvers::solve, module)?)?;
     // Without it, `from ._core import *` takes the names that have no underscore: the functions.
     module.delattr("__all__")

@@ -36,6 +36,14 @@ impl Error {
         Self::Invalid { argument, reason }
     }
 
+    /// The refusal of an infinite cell in a matrix that may have missing ones.
+    pub(crate) fn infinite(argument: &'static str, cell: (usize, usize)) -> Self {
+        Self::invalid(
+            argument,
+            format!("must not be infinite, but is at {cell:?}; use NaN for a missing cell"),
+        )
+    }
+
     /// Blames `to` for what was blamed on `from`, where a caller knows the value by another name.
     pub fn renaming(self, from: &str, to: &'static str) -> Self {
         match self {

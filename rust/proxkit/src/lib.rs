@@ -9,12 +9,13 @@
 //! # Ok::<(), proxkit::Error>(())
 //! ```
 //!
-//! Modules import one way: `lowrank` → [`solvers`] → [`functions`] → [`linalg`] → [`runtime`].
+//! Modules import one way: [`lowrank`] → [`solvers`] → [`functions`] → [`linalg`] → [`runtime`].
 //! The crate links no LAPACK by itself: turn on a feature such as `openblas-system`.
 
 mod error;
 pub mod functions;
 pub mod linalg;
+pub mod lowrank;
 pub mod runtime;
 pub mod solvers;
 
@@ -24,5 +25,6 @@ pub use linalg::Real;
 /// Every function and solver, and the traits that make them callable.
 pub mod prelude {
     pub use crate::functions::*;
+    pub use crate::lowrank::*;
     pub use crate::solvers::*;
 }

@@ -6,6 +6,7 @@ use super::lapack::Tridiagonal;
 use super::svd::require_finite;
 use super::{Real, vector};
 use crate::Result;
+use crate::runtime::blas_threads::suited_to;
 
 /// Divide and conquer finds all vectors faster than MRRR finds more than one in this many.
 const FEW: usize = 10;
@@ -39,7 +40,7 @@ impl<T: Real> Symmetric<T> {
         let scale = vector::unit_scale::<T>(vector::max_abs(&entries));
         let factor = T::of(scale);
         entries.iter_mut().for_each(|entry| *entry *= factor);
-        let reduced = (n > 0).then(|| T::sytrd(entries, n)).transpose()?;
+        let reduced = (n > 0).then(|| suited_to((n, n), || T::sytrd(entries, n))).transpose()?;
         Ok(Self { reduced, scale })
     }
 
@@ -69,14 +70,13 @@ impl<T: Real> Symmetric<T> {
         let Some(reduced) = self.reduced.as_mut().filter(|_| count > 0) else {
             return Ok(Eigen { values: Vec::new(), vectors: Array2::zeros((n, 0)) });
         };
-        let (values, mut vectors) = if count * FEW <= n {
-            T::stemr(reduced, count).or_else(|_| T::stedc(reduced))?
-        } else {
-            T::stedc(reduced)?
-        };
+        let (values, mut vectors) = suited_to((n, n), || match count * FEW <= n {
+            true => T::stemr(reduced, count).or_else(|_| T::stedc(reduced)),
+            false => T::stedc(reduced),
+        })?;
         let skipped = values.len() - count;
         let kept = &mut vectors[skipped * n..];
-        T::ormtr(reduced, kept)?;
+        suited_to((n, n), || T::ormtr(reduced, kept))?;
         let vectors = Array2::from_shape_fn((n, count), |(i, j)| kept[(count - 1 - j) * n + i]);
         Ok(Eigen { values: self.falling(&values[skipped..]), vectors })
     }

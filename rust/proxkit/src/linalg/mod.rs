@@ -2,6 +2,7 @@
 
 pub mod cholesky;
 pub mod eigen;
+pub mod indexed;
 pub mod lanczos;
 mod lapack;
 pub mod orthonormal;
@@ -12,4 +13,4 @@ pub mod spectral;
 pub mod svd;
 pub mod vector;
 
-pub use real::Real;
+pub use real::{Floats, Real};

@@ -1,10 +1,10 @@
 //! Orthonormal bases of tall blocks, from matrix products alone.
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::{Array2, ArrayView2, s};
 
 use super::Real;
 use super::cholesky::whiten;
-use super::product::{gram, multiply, multiply_into};
+use super::product::{gram, multiply, multiply_into, side_by_side};
 use super::random::{Random, gaussian};
 use super::svd::{self, Svd};
 use crate::Result;
@@ -62,4 +62,19 @@ pub fn tall_svd<T: Real>(block: ArrayView2<T>, random: &mut Random) -> Result<Sv
 pub fn deflate<T: Real>(block: &mut Array2<T>, basis: ArrayView2<T>) {
     let coordinates = multiply(basis.t(), block.view());
     multiply_into(-1.0, basis, coordinates.view(), 1.0, block.view_mut());
+}
+
+/// A block that holds `count` vectors and enough more to see the gap below them.
+pub fn width_for(count: usize) -> usize {
+    (count + 3 + count / 10).next_multiple_of(4)
+}
+
+/// The leading columns of the orthonormal `basis`, filled up to `width` with random columns of
+/// about unit length that are orthogonal to them.
+pub fn widened<T: Real>(basis: ArrayView2<T>, width: usize, random: &mut Random) -> Array2<T> {
+    let kept = basis.slice(s![.., ..width.min(basis.ncols())]);
+    let mut fresh = gaussian((basis.nrows(), width - kept.ncols()), random);
+    fresh *= T::of((basis.nrows() as f64).sqrt().recip());
+    deflate(&mut fresh, kept);
+    side_by_side(kept, fresh.view())
 }

@@ -9,6 +9,7 @@ use num_traits::{Float, NumAssign};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::indexed::Indexed;
 use super::lapack::Lapack;
 
 /// `f32` or `f64`. Weights, steps and objective values are `f64` whatever the element type.
@@ -27,6 +28,7 @@ pub trait Real:
     + Serialize
     + DeserializeOwned
     + Lapack
+    + Indexed
 {
     /// The gap between 1 and the next larger value.
     const EPS: f64;
@@ -36,6 +38,9 @@ pub trait Real:
     fn of(value: f64) -> Self;
     /// Widens to `f64`.
     fn wide(self) -> f64;
+
+    /// Names the type of a slice, for code behind a trait object.
+    fn floats(slice: &mut [Self]) -> Floats<'_>;
 
     /// The nearest point of `[-bound, bound]`; NaN stays NaN. Compiles to two vector instructions.
     #[inline(always)]
@@ -51,8 +56,16 @@ pub trait Real:
     }
 }
 
+/// A slice of either element type.
+pub enum Floats<'a> {
+    /// Of `f32`.
+    Single(&'a mut [f32]),
+    /// Of `f64`.
+    Double(&'a mut [f64]),
+}
+
 macro_rules! real {
-    ($($type:ty),*) => {$(
+    ($($type:ty: $kind:ident),*) => {$(
         impl Real for $type {
             const EPS: f64 = <$type>::EPSILON as f64;
             const SINGLE: bool = size_of::<$type>() == 4;
@@ -64,8 +77,11 @@ macro_rules! real {
             fn wide(self) -> f64 {
                 self as f64
             }
+            fn floats(slice: &mut [Self]) -> Floats<'_> {
+                Floats::$kind(slice)
+            }
         }
     )*};
 }
 
-real!(f32, f64);
+real!(f32: Single, f64: Double);

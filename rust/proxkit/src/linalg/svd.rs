@@ -4,7 +4,7 @@ use ndarray::{Array2, ArrayView2, ShapeBuilder};
 
 use super::Real;
 use super::lapack::SvdParts;
-use crate::runtime::memory;
+use crate::runtime::{blas_threads, memory};
 use crate::{Error, Result};
 
 /// A = U·diag(`values`)·Vᵀ, whole or cut to its leading triplets.
@@ -49,11 +49,11 @@ fn factorise<T: Real>(matrix: ArrayView2<T>, vectors: bool) -> Result<SvdParts<T
         copy.assign(&matrix);
         copy
     };
-    match T::gesdd(copy(), vectors) {
+    blas_threads::suited_to(matrix.dim(), || match T::gesdd(copy(), vectors) {
         // Divide and conquer fails now and then on finite input that QR iteration solves.
         Err(Error::Numerical(_)) => T::gesvd(copy(), vectors),
         done => done,
-    }
+    })
 }
 
 /// Guards a factorisation: some LAPACK drivers never return on an infinite entry.

@@ -119,20 +119,29 @@ pub fn unit_scale<T: Real>(magnitude: f64) -> f64 {
     if magnitude == 0.0 { 1.0 } else { (-magnitude.log2().round()).clamp(-limit, limit).exp2() }
 }
 
-/// The largest absolute value, passing over NaN.
-pub fn max_abs<T: Real>(x: &[T]) -> f64 {
+/// The largest |`entry`(the i-th entry of each slice)|, passing over NaN.
+pub fn max_of<T: Real, const N: usize>(slices: [&[T]; N], entry: impl Fn([T; N]) -> T) -> f64 {
     vectorized(
         #[inline(always)]
-        || {
-            let larger = |most: T, entry: T| if entry.abs() > most { entry.abs() } else { most };
-            let (groups, rest) = x.as_chunks::<LANES>();
-            let mut lanes = [T::zero(); LANES];
-            for group in groups {
-                lanes = std::array::from_fn(|lane| larger(lanes[lane], group[lane]));
+        move || {
+            let larger = |most: T, value: T| if value.abs() > most { value.abs() } else { most };
+            let (len, mut lanes) = (slices[0].len(), [T::zero(); LANES]);
+            let whole = len - len % LANES;
+            for at in (0..whole).step_by(LANES) {
+                let groups: [&[T]; N] = std::array::from_fn(|s| &slices[s][at..at + LANES]);
+                for (lane, most) in lanes.iter_mut().enumerate() {
+                    *most = larger(*most, entry(std::array::from_fn(|s| groups[s][lane])));
+                }
             }
-            lanes.iter().chain(rest).copied().fold(T::zero(), larger).wide()
+            let rest = (whole..len).map(|at| entry(std::array::from_fn(|s| slices[s][at])));
+            lanes.into_iter().chain(rest).fold(T::zero(), larger).wide()
         },
     )
+}
+
+/// The largest absolute value, passing over NaN.
+pub fn max_abs<T: Real>(x: &[T]) -> f64 {
+    max_of([x], |[x]| x)
 }
 
 /// The 2-norm of `entry`(the i-th entry of each slice), free of overflow and underflow.

@@ -1,5 +1,6 @@
 //! What a computation runs on: threads, vector instructions, memory and interruption.
 
+pub mod blas_threads;
 pub mod interrupt;
 pub mod memory;
 pub mod parallel;

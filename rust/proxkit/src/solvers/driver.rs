@@ -26,6 +26,16 @@ pub trait Rule {
     fn confirm(&mut self, estimate: Progress, _goal: f64) -> Result<Progress> {
         Ok(estimate)
     }
+
+    /// The measure that counts as converged by default, if that depends on the iterate.
+    fn required(&self) -> Option<f64> {
+        None
+    }
+
+    /// Why further steps cannot reach the goal, if the last confirmation showed that.
+    fn blocked(&self) -> Option<Status> {
+        None
+    }
 }
 
 /// What a solver aims for when the caller gives no `tol` or `max_iter`.
@@ -42,7 +52,8 @@ pub struct Defaults {
 
 /// Decides from the measures so far whether a run may end.
 struct Target {
-    defaults: Defaults,
+    wanted: f64,
+    patience: usize,
     /// The lowest estimate after each iteration.
     lowest: Vec<f64>,
     /// No confirmation before this iteration, and the pause after the next one that fails.
@@ -65,9 +76,8 @@ impl Target {
     }
 
     /// The measure at which the run would end now.
-    fn goal(&self) -> f64 {
-        let Defaults { required, wanted, patience, .. } = self.defaults;
-        if self.fall_over(patience) >= 10.0 { wanted } else { required }
+    fn goal(&self, required: f64) -> f64 {
+        if self.fall_over(self.patience) >= 10.0 { self.wanted.min(required) } else { required }
     }
 
     fn stalled(&self, full_accuracy: f64) -> bool {
@@ -81,15 +91,15 @@ impl Target {
 pub fn run(rule: &mut dyn Rule, options: &Options, defaults: Defaults) -> Result<Report> {
     let started = Instant::now();
     let max_iter = options.max_iter.unwrap_or(defaults.max_iter);
-    let aim =
-        options.tol.map_or(defaults, |tol| Defaults { required: tol, wanted: tol, ..defaults });
-    let mut target = Target { defaults: aim, lowest: Vec::new(), backoff: (0, 1) };
+    let (wanted, patience) = (options.tol.unwrap_or(defaults.wanted), defaults.patience);
+    let mut target = Target { wanted, patience, lowest: Vec::new(), backoff: (0, 1) };
     let mut history = Vec::new();
     loop {
         interrupt::check()?;
         let iteration = history.len() + 1;
         let mut progress = rule.step()?;
         target.record(progress.measure);
+        let required = options.tol.or(rule.required()).unwrap_or(defaults.required);
         let mut limit = match () {
             () if progress.measure.is_nan() || progress.objective.is_nan() => {
                 Some(Status::Diverged)
@@ -99,17 +109,18 @@ pub fn run(rule: &mut dyn Rule, options: &Options, defaults: Defaults) -> Result
                 Some(Status::TimeLimit)
             }
             // An exact `tol` of 0 asks for every iteration up to `max_iter`.
-            () if aim.required > 0.0 && target.stalled(defaults.wanted) => Some(Status::Stalled),
+            () if required > 0.0 && target.stalled(defaults.wanted) => Some(Status::Stalled),
             () => None,
         };
 
-        let goal = target.goal();
+        let goal = target.goal(required);
         let hopeful = progress.measure <= goal && iteration >= target.backoff.0;
         let watched = options.callback.is_some() && progress.gap.is_some();
         let mut confirmed =
             limit != Some(Status::Diverged) && (hopeful || watched || limit.is_some());
         if confirmed {
             progress = rule.confirm(progress, goal)?;
+            limit = limit.or(rule.blocked());
         }
         if hopeful && progress.measure > goal {
             target.backoff =
@@ -124,9 +135,17 @@ pub fn run(rule: &mut dyn Rule, options: &Options, defaults: Defaults) -> Result
                 limit = limit.or(Some(Status::Stopped));
             }
         }
-        confirmed &= measure <= aim.required && (hopeful || limit.is_some());
+        if limit == Some(Status::Stopped) && !confirmed {
+            progress = rule.confirm(progress, goal)?;
+        }
+        confirmed &= measure <= required && (hopeful || limit.is_some());
         if let Some(status) = confirmed.then_some(Status::Converged).or(limit) {
-            return Ok(Report { status, objective, gap, history });
+            return Ok(Report {
+                status,
+                objective: progress.objective,
+                gap: progress.gap,
+                history,
+            });
         }
     }
 }

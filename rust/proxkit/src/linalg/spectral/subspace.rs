@@ -9,9 +9,9 @@ use super::{Cut, Factors, Problem, tolerance};
 use crate::Result;
 use crate::linalg::Real;
 use crate::linalg::lanczos::{Lanczos, RUNS};
-use crate::linalg::orthonormal::{deflate, orthonormalize, tall_svd};
-use crate::linalg::product::{multiply, multiply_into, scale_columns, side_by_side};
-use crate::linalg::random::{Random, gaussian};
+use crate::linalg::orthonormal::{orthonormalize, tall_svd, widened, width_for};
+use crate::linalg::product::{multiply, multiply_into, scale_columns};
+use crate::linalg::random::Random;
 use crate::linalg::svd::Svd;
 use crate::runtime::{interrupt, parallel};
 
@@ -44,11 +44,6 @@ impl Budget {
     fn affords(&self, steps: f64, width: usize) -> bool {
         2 * width <= self.n as usize && steps * self.step(width) <= self.flops
     }
-}
-
-/// A block that holds `count` vectors and enough more to see the gap below them.
-fn width_for(count: usize) -> usize {
-    (count + 3 + count / 10).next_multiple_of(4)
 }
 
 /// The wanted triplets and a basis to start from next time, or `None` if the Gram route is cheaper.
@@ -136,14 +131,6 @@ pub(super) fn leading<T: Real>(
     }
 }
 
-/// The leading columns of `basis`, filled up to `width` with random ones.
-fn widened<T: Real>(basis: ArrayView2<T>, width: usize, random: &mut Random) -> Array2<T> {
-    let kept = basis.slice(s![.., ..width.min(basis.ncols())]);
-    let mut fresh = gaussian((basis.nrows(), width - kept.ncols()), random);
-    deflate(&mut fresh, kept);
-    side_by_side(kept, fresh.view())
-}
-
 /// A wider block, if this one is too full of wanted values to show where they end.
 fn width_needed<T: Real>(problem: &Problem<T>, values: &[f64], count: usize) -> Option<usize> {
     let width = values.len();
@@ -152,9 +139,10 @@ fn width_needed<T: Real>(problem: &Problem<T>, values: &[f64], count: usize) -> 
     if count + 2 <= width || values[width - 2] <= threshold + problem.slack {
         return None;
     }
-    // Energy that neither the block nor values below the threshold can hold is in missing values.
+    // Energy beyond what values well below the threshold can hold is in values that the block needs:
+    // wanted ones, or a crowd so near the threshold that it would hide them.
     let found: f64 = values.iter().map(|value| value * value).sum();
-    let below = (problem.x.ncols() - width) as f64 * threshold * threshold;
+    let below = (problem.x.ncols() - width) as f64 * (0.5 * (threshold + problem.slack)).powi(2);
     let unexplained = problem.energy * (1.0 - 100.0 * T::EPS) - found - below;
     let missing = (unexplained / (smallest * smallest)).clamp(0.0, problem.x.ncols() as f64);
     Some(width_for(width + missing as usize).max(2 * width))

@@ -1,0 +1,70 @@
+"""A fitted matrix in factors, and the dense parts that can be built from it."""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import Floats
+from ._core import _Product
+from ._matrix import Matrix
+from ._stored import Stored
+
+# A part's name and, for outliers, their level or marks.
+Rule: TypeAlias = tuple[str, Any]
+LOW_RANK: Rule = ("low_rank", None)
+ESTIMATE: Rule = ("estimate", None)
+FILLED: Rule = ("filled", None)
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Stored):
+    """U·diag(s)·Vᵀ in float64, and which of its rows and columns have an observed cell."""
+
+    u: NDArray[np.float64]
+    s: NDArray[np.float64]
+    v: NDArray[np.float64]
+    known_rows: NDArray[np.bool_]
+    known_cols: NDArray[np.bool_]
+    threads: int | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.u), len(self.v)
+
+    def native(self) -> _Product:
+        return _Product(self.u, self.s, self.v, self.known_rows, self.known_cols, self.threads)
+
+    def rows(self, rows: slice) -> "Product":
+        return replace(self, u=self.u[rows], known_rows=self.known_rows[rows])
+
+    def transposed(self) -> "Product":
+        return Product(self.v, self.s, self.u, self.known_cols, self.known_rows, self.threads)
+
+    def render(
+        self, rule: Rule, matrix: Matrix | None, dtype: np.dtype[Any], out: Any = None
+    ) -> Floats:
+        """A dense part, in `out` or a new array in the memory order of `matrix`."""
+        cells = None if matrix is None else matrix.cells
+        if out is None:
+            _Product.require_room(*self.shape, dtype.itemsize)
+            by_columns = isinstance(cells, np.ndarray) and abs(cells.strides[0]) < abs(
+                cells.strides[1]
+            )
+            out = np.empty(self.shape, dtype, "F" if by_columns else "C")
+        else:
+            check_out(out, self.shape, cells)
+        self.native().write(rule, None if matrix is None else matrix.form(), out)
+        return out  # type: ignore[no-any-return]
+
+
+def check_out(out: Any, shape: tuple[int, ...], cells: Any) -> None:
+    if not isinstance(out, np.ndarray) or out.dtype not in (np.float32, np.float64):
+        raise TypeError("out must be a NumPy array or memory map of float32 or float64")
+    if out.shape != shape:
+        raise ValueError(f"out must have shape {shape}, got {out.shape}")
+    if not (out.flags.writeable and out.flags.aligned):
+        raise ValueError("out must be writeable and aligned")
+    if isinstance(cells, np.ndarray) and np.may_share_memory(out, cells):
+        raise ValueError("out must not overlap the input, which the result still reads")

@@ -1,0 +1,127 @@
+"""Robust PCA: a matrix as a low-rank part plus sparse outliers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _core
+from ._arrays import Floats, as_count, as_number, is_sparse
+from ._fits import Fit, FitOptions, Job, fit_fields, run
+from ._matrix import read_matrix
+from ._product import Rule, check_out
+
+__all__ = ["Decomposition", "pcp", "robust_pca", "sparse_plus_low_rank"]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Decomposition(Fit):
+    """A matrix split into a low-rank part and outliers.
+
+    Attributes:
+        residual: From `pcp`: ‖M − low_rank − sparse‖ / ‖M‖ over the observed cells.
+        noise: From `robust_pca`: the standard deviation of the noise that it found.
+    """
+
+    residual: float | None
+    noise: float | None
+    # The sparse part itself for an input in memory, which the caller may edit; else its rule.
+    _outliers: Floats | Rule
+
+    @cached_property
+    def sparse(self) -> Any:
+        """The outliers: exactly zero elsewhere, and at missing cells."""
+        if isinstance(self._outliers, tuple):
+            return self._part(self._outliers, uses_data=True)
+        return self._labelled(self._outliers)
+
+    def read(
+        self, part: Literal["low_rank", "sparse"], rows: slice = slice(None), out: Any = None
+    ) -> Any:
+        """A run of the rows of a dense part, written to `out` if given, without building it whole."""
+        if isinstance(self._outliers, tuple):
+            return self._read(part, {"sparse": self._outliers}, rows, out)
+        if part != "sparse" or not isinstance(rows, slice):
+            return self._read(part, {"sparse": ("", None)}, rows, out)
+        if out is None:
+            return self._labelled(self._outliers[rows].copy(), rows)
+        check_out(out, self._outliers[rows].shape, None)
+        np.copyto(out, self._outliers[rows])
+        return out
+
+
+def _split(
+    solver: str, M: Any, observed: Any, options: FitOptions, call: Callable[[Job], Any]
+) -> Decomposition:
+    matrix = read_matrix(M, "M", observed)
+    if is_sparse(getattr(matrix.cells, "_meta", matrix.cells)):
+        raise TypeError(
+            "M must be dense, since its unstored cells could be zeros or missing. For zeros, pass "
+            "M.toarray(). For missing cells, pass M.toarray() with observed= marking the stored ones."
+        )
+    if solver == "pcp":
+        matrix.require_in_memory("pcp", "robust_pca or sparse_plus_low_rank")
+    parts, outliers, residual, noise = run(solver, matrix, options, call)
+    fields = fit_fields(solver, parts, matrix, options)
+    if not matrix.streamed:
+        outliers = fields["_product"].render(outliers, matrix, matrix.dtype)
+    kept = matrix if matrix.streamed else None
+    return Decomposition(**fields, _matrix=kept, _outliers=outliers, residual=residual, noise=noise)
+
+
+def sparse_plus_low_rank(
+    M: Any,
+    lam_sparse: float,
+    lam_nuclear: float,
+    *,
+    observed: ArrayLike | None = None,
+    **options: Unpack[FitOptions],
+) -> Decomposition:
+    """Minimises ½‖M − S − L‖² + lam_sparse·‖S‖₁ + lam_nuclear·‖L‖_* over the observed cells.
+
+    Missing cells are NaN, masked, or False in `observed`. The other keywords are `tol`, `max_iter`,
+    `time_limit`, `warm_start`, `progress`, `threads`, `seed` and `callback`.
+    """
+    weights = as_number(lam_sparse, "lam_sparse"), as_number(lam_nuclear, "lam_nuclear")
+    return _split(
+        "sparse_plus_low_rank",
+        M,
+        observed,
+        options,
+        lambda job: _core._sparse_plus_low_rank(job, *weights),
+    )
+
+
+def pcp(
+    M: Any,
+    lam: float | None = None,
+    *,
+    observed: ArrayLike | None = None,
+    **options: Unpack[FitOptions],
+) -> Decomposition:
+    """Principal component pursuit: minimises ‖L‖_* + lam·‖S‖₁ with L + S = M at the observed cells.
+
+    `lam` defaults to 1/√max(m, n). The objective and the gap are those of the feasible pair
+    (L, M − L). The keywords are as for `sparse_plus_low_rank`.
+    """
+    weight = None if lam is None else as_number(lam, "lam")
+    return _split("pcp", M, observed, options, lambda job: _core._pcp(job, weight))
+
+
+def robust_pca(
+    M: Any,
+    rank: int | None = None,
+    *,
+    observed: ArrayLike | None = None,
+    **options: Unpack[FitOptions],
+) -> Decomposition:
+    """Splits M with no weights to choose: finds the noise level and the rank, and does not shrink
+    the components that stand clear of the noise.
+
+    With `rank`, it fits that many components. The keywords are as for `sparse_plus_low_rank`.
+    """
+    count = None if rank is None else as_count(rank, "rank")
+    return _split("robust_pca", M, observed, options, lambda job: _core._robust_pca(job, count))

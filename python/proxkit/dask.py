@@ -1,0 +1,91 @@
+"""Runs the solvers' passes over a Dask array. The low-rank calls come here by themselves.
+
+Each block and its state stay where the scheduler put them. A pass goes out as bytes, and summaries
+come back merged. Scheduling, spilling and retries are Dask's.
+"""
+
+import operator
+from dataclasses import replace
+from functools import reduce
+from itertools import accumulate, pairwise
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.base import get_scheduler
+from dask.delayed import delayed
+
+from ._arrays import float_type, is_sparse
+from ._core import _BlockState, _merge_summaries
+from ._matrix import Matrix, Remote, read_matrix
+from ._product import Product, Rule
+
+# Summaries merged by one task.
+_FAN_IN = 8
+
+
+def _row_blocks(array: Any) -> tuple[list[Any], list[slice]]:
+    """The array, taken tall, as delayed blocks of whole rows, and the rows that each holds."""
+    if np.isnan(array.shape).any():
+        raise ValueError("the Dask array has chunks of unknown size; call compute_chunk_sizes()")
+    tall = array.T if array.shape[0] < array.shape[1] else array
+    if tall.numblocks[1] > 1:
+        tall = tall.rechunk({0: "auto", 1: -1})
+    ranges = [slice(*ends) for ends in pairwise(accumulate(tall.chunks[0], initial=0))]
+    pairs = zip(tall.to_delayed().ravel(), ranges, strict=True)
+    kept = [(delayed(_prepared)(block), rows) for block, rows in pairs if rows.stop > rows.start]
+    return [block for block, _ in kept], [rows for _, rows in kept]
+
+
+def _prepared(block: Any) -> Any:
+    # Once, so that no pass has to sort the entries by row.
+    return block.tocsr() if is_sparse(block) and block.format == "csc" else block
+
+
+def _serve(request: bytes, block: Any, first_row: int, state: _BlockState | None) -> Any:
+    return (state or _BlockState()).serve(request, read_matrix(block, "X").form(), first_row)
+
+
+def _merge(*summaries: bytes) -> bytes:
+    return reduce(_merge_summaries, summaries)
+
+
+def scatter(array: Any) -> Remote:
+    """The array as the core sees a cluster, for one run."""
+    blocks, ranges = _row_blocks(array)
+    # A cluster can spill what it holds. A local scheduler cannot, so it reads each block anew.
+    if hasattr(get_scheduler(collections=[array]), "__self__"):
+        blocks = list(dask.persist(*blocks))
+    states: list[Any] = [None] * len(blocks)
+
+    def run_pass(request: bytes) -> bytes:
+        shared = delayed(request, traverse=False)
+        work = zip(blocks, ranges, states, strict=True)
+        served = [delayed(_serve)(shared, block, rows.start, state) for block, rows, state in work]
+        summaries = [delayed(operator.getitem)(pair, 1) for pair in served]
+        while len(summaries) > 1:
+            groups = (summaries[at : at + _FAN_IN] for at in range(0, len(summaries), _FAN_IN))
+            summaries = [delayed(_merge)(*group) for group in groups]
+        total, *states[:] = dask.persist(*summaries, *(pair[0] for pair in served))
+        return bytes(total.compute())
+
+    return Remote(array.shape, float_type(array.dtype) == np.float32, run_pass)
+
+
+def _render(product: Product, rule: Rule, block: Any, dtype: np.dtype[Any]) -> Any:
+    matrix: Matrix | None = None if block is None else read_matrix(block, "X")
+    return product.render(rule, matrix, dtype)
+
+
+def render(product: Product, rule: Rule, array: Any, uses_data: bool) -> Any:
+    """A dense part as a lazy array, chunked along the longer axis."""
+    wide, dtype = array.shape[0] < array.shape[1], float_type(array.dtype)
+    tall = replace(product.transposed() if wide else product, threads=1)
+    chunks = []
+    for block, rows in zip(*_row_blocks(array), strict=True):
+        part = delayed(tall.rows(rows), traverse=False)
+        chunk = delayed(_render)(part, rule, block if uses_data else None, dtype)
+        chunks.append(da.from_delayed(chunk, (rows.stop - rows.start, tall.shape[1]), dtype))
+    whole = da.concatenate(chunks)
+    return whole.T if wide else whole

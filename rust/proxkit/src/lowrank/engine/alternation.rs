@@ -1,0 +1,386 @@
+//! Alternating least squares on L = A·Bᵀ, with the penalty λ(‖A‖² + ‖B‖²)/2 that equals λ‖L‖_*.
+//!
+//! A sweep improves the rows of A, then those of B, by a few conjugate gradient steps each. It then
+//! turns both into the basis of L's SVD, where their Hessians are nearly diagonal, and extrapolates.
+//!
+//! The rank is found on the way. Beyond the active components the factors carry scouts: columns
+//! too small to matter, on which a sweep is a step of subspace iteration with the residual. A scout
+//! that the residual pulls on harder than λ is scaled up to its best size, and an active component
+//! whose best size is zero becomes a scout.
+
+use ndarray::{Array1, Array2, ArrayView1, Axis, s};
+
+use super::columns::{column_sums, for_each_row, solve_columns};
+use super::{Engine, Iterate, Level, Problem, SINGLE_LIMIT, Stepped};
+use crate::Result;
+use crate::linalg::cholesky::whiten;
+use crate::linalg::indexed::LANES;
+use crate::linalg::orthonormal::{orthonormalize, tall_svd, widened};
+use crate::linalg::product::{multiply, scale_columns};
+use crate::linalg::svd;
+use crate::lowrank::passes::{Probe, Ridge, SolveRows, SolvedRows};
+use crate::solvers::momentum::Momentum;
+
+/// A component is small while its own curvature is below this share of λ. Sweeps change its size
+/// only slowly then, so it is set to its best size directly.
+const SMALL: f64 = 0.3;
+/// Sweeps for which new scouts are left alone.
+const GRACE: usize = 5;
+
+/// What makes this a model of ratings: offsets for rows and columns, and a penalty on each factor
+/// row that grows with the root of its count.
+#[derive(Clone, Copy)]
+pub struct Ratings {
+    /// The ridge on the offsets.
+    pub offset_ridge: f64,
+}
+
+/// The offsets come first: A = [row offsets, 1, …] and B = [1, column offsets, …].
+const OFFSETS: usize = 2;
+
+pub struct Alternation {
+    ratings: Option<Ratings>,
+    max_rank: usize,
+    /// The extrapolated B, which the next sweep starts from.
+    ahead: Array2<f64>,
+    /// B after the last sweep.
+    right: Array2<f64>,
+    /// Takes the blocks' A to the basis of `right`.
+    rotation: Array2<f64>,
+    betas: Vec<f64>,
+    /// The components that are not scouts; they come first.
+    active: usize,
+    momentum: Momentum,
+    /// The least width for now, and the sweeps for which it holds.
+    floor: (usize, usize),
+    single: bool,
+    /// The last sweep's level and objective.
+    last: (f64, f64),
+}
+
+/// One term a·bᵀ of the iterate.
+struct Component {
+    /// ‖a‖·‖b‖, and ‖b‖².
+    size: f64,
+    right_length: f64,
+    /// uᵀRv, for the residual R and the directions u and v of a and b. At the optimum it is λ.
+    pull: f64,
+    /// Σ (a·b)² over the observed entries.
+    curvature: f64,
+    /// ‖Rᵀu − λv‖.
+    imbalance: f64,
+}
+
+impl Alternation {
+    /// Starts from `start`, with scouts along the residual's leading vectors, which also set the level.
+    pub fn new(
+        problem: &mut Problem,
+        start: Iterate,
+        max_rank: usize,
+        ratings: Option<Ratings>,
+        level: &mut Level,
+    ) -> Result<Self> {
+        let (n, rank, first) =
+            (start.right.nrows(), start.rank().min(max_rank), ratings.map_or(0, |_| OFFSETS));
+        let wanted = if level.target == 0.0 {
+            max_rank
+        } else {
+            (first + rank + 3).max(2 * LANES).next_multiple_of(LANES) - first
+        };
+        let width = wanted.min(max_rank);
+        let known = start.right.slice(s![.., ..rank]);
+        let (mut basis, mut pull) = (widened(known, width, &mut problem.random), 0.0);
+        for round in 0..2 {
+            let candidate = start.residual(f64::INFINITY, true);
+            let mut product = problem
+                .executor
+                .run(&Probe { candidate, block: Some(basis), again: round > 0 })?
+                .product;
+            pull = tall_svd(product.view(), &mut problem.random)?
+                .values
+                .first()
+                .map_or(0.0, |square| square.sqrt());
+            product.slice_mut(s![.., ..rank]).assign(&known);
+            basis = orthonormalize(product.view(), &mut problem.random)?;
+        }
+        level.start(pull);
+
+        let scout = (1e-6 * level.now).sqrt();
+        let roots = (0..width).map(|c| if c < rank { start.values[c].sqrt() } else { scout });
+        let mut right = Array2::zeros((n, first + width));
+        right.slice_mut(s![.., first..]).assign(&scale_columns(basis.view(), roots));
+        right.slice_mut(s![.., ..first.min(1)]).fill(1.0);
+        let mut rotation = Array2::zeros((start.rank(), first + width));
+        (0..rank).for_each(|c| rotation[[c, first + c]] = start.values[c].sqrt());
+        let (betas, single) = (vec![0.0; first + width], problem.suits_single() && rank == 0);
+        let (momentum, floor) = (Momentum::default(), (width, 2));
+        Ok(Self {
+            ratings,
+            max_rank,
+            ahead: right.clone(),
+            right,
+            rotation,
+            betas,
+            active: rank,
+            momentum,
+            floor,
+            single,
+            last: (0.0, 0.0),
+        })
+    }
+
+    /// The first coordinate that is a component.
+    fn first(&self) -> usize {
+        self.ratings.map_or(0, |_| OFFSETS)
+    }
+
+    /// The penalties on the rows of A and of B.
+    pub fn ridges(&self, problem: &Problem, lam: f64) -> [Ridge; 2] {
+        let ((m, n), survey) = (problem.executor.shape, &problem.survey);
+        let column_roots =
+            || survey.column_counts.iter().map(|&count| (count as f64).sqrt()).sum::<f64>();
+        [0, 1].map(|side| {
+            let (mut weighted, mut fixed) =
+                (vec![lam; self.right.ncols()], vec![0.0; self.right.ncols()]);
+            // Weights average 1, so that λ means about the same with and without them.
+            let root_weight = self.ratings.map(|ratings| {
+                weighted[..OFFSETS].fill(0.0);
+                (fixed[side], fixed[1 - side]) = (ratings.offset_ridge, f64::INFINITY);
+                if side == 0 { m as f64 / survey.row_roots } else { n as f64 / column_roots() }
+            });
+            Ridge { weighted, fixed, root_weight }
+        })
+    }
+
+    /// The factors that take each small component, now of squared length `lengths` in B, to its best
+    /// size or down to a scout's; how many components are then active; and how many of those are large.
+    fn resize_small(
+        &self,
+        components: &[Component],
+        lengths: ArrayView1<f64>,
+        lam: f64,
+        scout: f64,
+    ) -> (Array1<f64>, usize, usize) {
+        let (mut factors, mut active, mut large) = (Array1::ones(components.len()), 0, 0);
+        for (c, component) in components.iter().enumerate().skip(self.first()) {
+            // Scaling it by t changes the objective by (t − 1)·(λ − pull)·size + (t − 1)²·curvature/2.
+            let stiffness = component.curvature / (lam * component.size);
+            if stiffness >= SMALL {
+                (active, large) = (active + 1, large + 1);
+            } else if stiffness > 0.0 && lengths[c] > 0.0 {
+                let best = stiffness + component.pull / lam - 1.0;
+                active += usize::from(best > scout);
+                factors[c] =
+                    best.max(scout) / stiffness * (component.right_length / lengths[c]).sqrt();
+            }
+        }
+        (factors, active, large)
+    }
+
+    /// The rotations that take A and B to U·√s and V·√s, and s.
+    fn balance(&self, inners: [&Array2<f64>; 2]) -> Result<([Array2<f64>; 2], Vec<f64>)> {
+        let first = self.first();
+        let inners = inners.map(|inner| inner.slice(s![first.., first..]));
+        let [left, right] = inners.map(|inner| whiten(inner, 1e-12).transform);
+        let (left_root, right_root) =
+            (multiply(left.t(), inners[0]), multiply(right.t(), inners[1]));
+        let core = svd::thin(multiply(left_root.view(), right_root.t()).view())?;
+        let rotations = [(left, &core.u), (right, &core.v)].map(|(to_orthonormal, turn)| {
+            let mut rotation = Array2::eye(self.right.ncols());
+            let turn = scale_columns(turn.view(), core.values.iter().map(|value| value.sqrt()));
+            rotation
+                .slice_mut(s![first.., first..])
+                .assign(&multiply(to_orthonormal.view(), turn.view()));
+            rotation
+        });
+        Ok((rotations, core.values))
+    }
+
+    /// Drops spare scouts or adds new ones. Those past the `alive` leading components are replaced.
+    fn fit_width(&mut self, problem: &mut Problem, alive: usize, scout_size: f64) {
+        let first = self.first();
+        let (n, width) = (self.right.nrows(), self.right.ncols() - first);
+        let rounded =
+            |count: usize| ((first + count).next_multiple_of(LANES) - first).min(self.max_rank);
+        self.floor.1 = self.floor.1.saturating_sub(1);
+        if self.active + 1 >= width && width < self.max_rank {
+            self.floor = (rounded(width + (width / 2).max(LANES)), GRACE);
+        }
+        let wanted = rounded(self.active + 3).max(if self.floor.1 > 0 { self.floor.0 } else { 0 });
+        if wanted == width && alive == width {
+            return;
+        }
+        let kept = first + alive.min(wanted);
+        let lengths = column_sums([&self.right], |_, [b]| b * b);
+        let known = scale_columns(
+            self.right.slice(s![.., first..kept]),
+            lengths[first..kept].iter().map(|square| square.sqrt().recip()),
+        );
+        let fresh = widened(known.view(), wanted, &mut problem.random)
+            .slice_move(s![.., kept - first..])
+            * scout_size.sqrt();
+        let resized = |old: &Array2<f64>| {
+            let mut new = Array2::zeros((old.nrows(), first + wanted));
+            new.slice_mut(s![.., ..kept]).assign(&old.slice(s![.., ..kept]));
+            new
+        };
+        self.rotation = resized(&self.rotation);
+        for factor in [&mut self.right, &mut self.ahead] {
+            *factor = resized(factor);
+            factor.slice_mut(s![..n, kept..]).assign(&fresh);
+        }
+        self.betas.truncate(kept);
+        self.betas.resize(first + wanted, 0.0);
+    }
+
+    /// Each component of the new A with the B that it was fitted to.
+    fn components(
+        &self,
+        solved: &SolvedRows,
+        descent: &Array2<f64>,
+        weights: &[f64],
+        lam: f64,
+    ) -> Vec<Component> {
+        let lengths = column_sums([&self.ahead], |col, [b]| weights[col] * b * b);
+        let gradients = column_sums([descent], |col, [g]| g * g * weights[col].recip());
+        let slopes = column_sums([descent, &self.ahead], |_, [g, b]| g * b);
+        let component = |c: usize| {
+            let (left_length, right_length) = (solved.inner[[c, c]], lengths[c]);
+            let size = (left_length * right_length).sqrt();
+            let pull = (slopes[c] + lam * right_length) / size;
+            Component {
+                size,
+                right_length,
+                pull,
+                curvature: solved.curvatures[c],
+                imbalance: (gradients[c] / left_length).sqrt(),
+            }
+        };
+        (0..lengths.len()).map(component).collect()
+    }
+
+    /// The iterate whose loss the row pass found.
+    fn measure(&self, components: &[Component], loss: f64, level: &Level) -> Stepped {
+        let (shown, k, lam) = (self.first() + self.active, components.len(), level.now);
+        let (active, scouts) = (&components[self.first()..shown], &components[shown..]);
+        let errors = active
+            .iter()
+            .map(|c| c.imbalance)
+            .chain(scouts.iter().map(|c| (c.pull - lam).max(0.0)));
+        Stepped {
+            iterate: Iterate {
+                rotation: Array2::eye(k).slice_move(s![.., ..shown]),
+                right: self.ahead.slice(s![.., ..shown]).to_owned(),
+                values: active.iter().map(|c| c.size).collect(),
+            },
+            // The scouts are in the loss but not in the iterate; their penalty cancels what they gain.
+            loss: loss + lam * scouts.iter().map(|c| c.size).sum::<f64>(),
+            stride: errors.filter(|error| error.is_finite()).fold(0.0, f64::hypot),
+            lag: lam - level.target,
+            offset_gain: 0.0,
+        }
+    }
+
+    /// Takes `right` as the new B, and extrapolates from `before`. Components from `small` on were
+    /// resized, so only their directions have momentum, and only in B.
+    fn extrapolate(
+        &mut self,
+        mut right: Array2<f64>,
+        mut before: Array2<f64>,
+        beta: f64,
+        small: usize,
+    ) {
+        let [lengths, lengths_before] =
+            [&right, &before].map(|factor| column_sums([factor], |_, [b]| b * b));
+        let to_same_length = |c: usize| {
+            if c >= small && lengths_before[c] > 0.0 {
+                (lengths[c] / lengths_before[c]).sqrt()
+            } else {
+                1.0
+            }
+        };
+        let pulls_back: Vec<f64> = (0..right.ncols()).map(|c| beta * to_same_length(c)).collect();
+        for_each_row(
+            [&mut before, &mut right],
+            #[inline(always)]
+            |_, [before, right]| {
+                for ((before, right), back) in before.iter_mut().zip(right).zip(&pulls_back) {
+                    *before = (1.0 + beta) * *right - back * *before;
+                }
+            },
+        );
+        self.betas = (0..right.ncols()).map(|c| if c >= small { 0.0 } else { beta }).collect();
+        (self.right, self.ahead) = (right, before);
+    }
+}
+
+impl Engine for Alternation {
+    fn step(&mut self, problem: &mut Problem, level: &mut Level, keep: bool) -> Result<Stepped> {
+        let (lam, counts) = (level.now, problem.survey.column_counts.clone());
+        let [ridge, column_ridge] = self.ridges(problem, lam);
+        let pass = SolveRows {
+            single: self.single,
+            rotation: std::mem::take(&mut self.rotation),
+            ones: self.ratings.map(|_| 1),
+            betas: self.betas.clone(),
+            right: std::mem::take(&mut self.ahead),
+            ridge,
+            keep,
+        };
+        let mut solved = problem.executor.run(&pass)?;
+        self.ahead = pass.right;
+        let mut descent = std::mem::take(&mut solved.pull);
+        let right = solve_columns(
+            problem,
+            &self.ahead,
+            &mut descent,
+            &solved.squares,
+            &column_ridge,
+            self.single,
+        )?;
+        let weights: Vec<f64> = counts.iter().map(|&count| column_ridge.weight(count)).collect();
+        let components = self.components(&solved, &descent, &weights, lam);
+        let mut stepped = self.measure(&components, solved.loss, level);
+        if self.ratings.is_some() {
+            stepped.offset_gain =
+                descent.column(1).dot(&(&right.column(1) - &self.ahead.column(1))).abs();
+        }
+
+        let objective = stepped.loss + lam * stepped.iterate.nuclear_norm();
+        let progress =
+            column_sums([&descent, &right, &self.right], |_, [g, new, old]| g * (new - old));
+        let uphill = progress[..self.first() + self.active].iter().sum::<f64>() < 0.0;
+        let risen = self.last.0 == lam && objective > self.last.1 * (1.0 + 1e-6);
+        let beta = self.momentum.advance(uphill || risen);
+        self.last = (lam, objective);
+
+        // Scouts stay far below the error that remains, so that dropping them changes nothing.
+        let scout = (1e-3 * stepped.stride / lam).clamp(1e-12, 1e-4);
+        let inner = column_ridge.gram(right.view(), |col| counts[col]);
+        let (factors, active, large) = self.resize_small(&components, inner.diag(), lam, scout);
+        let resized = factors.view().insert_axis(Axis(1));
+        let ([to_left, to_right], values) =
+            self.balance([&solved.inner, &(inner * &factors * resized)])?;
+        let right = multiply(right.view(), (&to_right * &resized).view());
+        self.extrapolate(
+            right,
+            multiply(self.right.view(), to_right.view()),
+            beta,
+            self.first() + large,
+        );
+        let alive = values.partition_point(|&value| value > 1e-15 * values[0]);
+        (self.rotation, self.active) = (to_left, active.min(alive));
+        self.fit_width(problem, alive, scout * lam.max(1e-8 * values[0]));
+
+        let density = problem.density();
+        self.single = problem.suits_single()
+            && stepped.stride > SINGLE_LIMIT * density * stepped.iterate.frobenius_norm();
+        let pulls: Vec<f64> = values[..self.active].iter().map(|value| density * value).collect();
+        level.follow(stepped.stride, &pulls, self.active == self.max_rank);
+        Ok(stepped)
+    }
+
+    fn widen(&mut self, _: &mut Problem) {
+        self.floor = ((self.right.ncols() - self.first() + LANES).min(self.max_rank), 2 * GRACE);
+    }
+}

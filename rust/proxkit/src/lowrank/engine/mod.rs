@@ -1,0 +1,16 @@
+//! The machinery under the low-rank calls: two kinds of step, a continuation, and a certificate.
+
+mod alternation;
+mod certificate;
+mod columns;
+mod descent;
+mod iterate;
+mod level;
+mod penalised;
+mod problem;
+mod sketch;
+
+pub use {
+    alternation::*, certificate::*, descent::*, iterate::*, level::*, penalised::*, problem::*,
+    sketch::*,
+};

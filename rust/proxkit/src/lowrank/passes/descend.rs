@@ -1,0 +1,128 @@
+//! One proximal gradient step on a Huber loss, fused into a single sweep over dense tiles.
+
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Largest, Pass, RUN, Rows, Sampling, Sheet, Sketched, Sketcher, Tile, narrow, summary, widen,
+};
+use crate::Real;
+use crate::linalg::product::multiply_into;
+use crate::linalg::vector::{max_of, sum_serial};
+use crate::runtime::vectorized;
+
+/// Promotes the pending iterate L, measures it, and sketches Z = Y + clip(M − Y) at the
+/// extrapolated Y = L + β·(L − the iterate before).
+#[derive(Serialize, Deserialize)]
+pub struct Descend {
+    pub single: bool,
+    /// The right factors of L and of the iterate before.
+    pub rights: [Array2<f64>; 2],
+    pub beta: f64,
+    /// Where the step clips residuals.
+    pub clip: f64,
+    /// Where the loss that is reported turns linear.
+    pub loss_clip: f64,
+    pub basis: Array2<f64>,
+    /// Whether to sample |M − L|.
+    pub sampling: Option<Sampling>,
+    /// Whether the iterate before is the best so far.
+    pub keep: bool,
+}
+
+summary! {
+    Descended {
+        sketched: Sketched,
+        /// The Huber loss at L.
+        loss: f64,
+        /// The left factors of L and of the iterate before, transposed, times B.
+        overlap: Array2<f64>,
+        overlap_before: Array2<f64>,
+        sample: Vec<f64>,
+        /// With a sample: the largest change of a cell since the iterate before.
+        moved: Largest,
+    }
+}
+
+/// The residual clipped to ±`clip`, and 0 at a missing cell: the Huber loss's slope.
+#[inline(always)]
+pub fn influence<T: Real>(residual: T, clip: T) -> T {
+    if residual.is_nan() { T::zero() } else { residual.clip(clip) }
+}
+
+/// r²/2 up to `clip` and linear beyond; 0 at a missing cell.
+#[inline(always)]
+pub fn huber<T: Real>(residual: T, clip: T) -> T {
+    let slope = residual.clip(clip);
+    if residual.is_nan() { T::zero() } else { slope * (residual - T::of(0.5) * slope) }
+}
+
+/// Turns M into Z, and returns the loss at L.
+fn step<T: Real>(data: &mut [T], [now, before]: [&[T]; 2], beta: T, clips: [T; 2]) -> f64 {
+    vectorized(
+        #[inline(always)]
+        move || {
+            // Locals, so that the loops need not load them, which would keep them from vectorising.
+            let (beta, [clip, loss_clip], mut loss) = (beta, clips, 0.0);
+            for ((z, now), before) in
+                data.chunks_mut(RUN).zip(now.chunks(RUN)).zip(before.chunks(RUN))
+            {
+                loss += sum_serial([z, now], move |[m, l]| huber(m - l, loss_clip));
+                for ((z, &now), &before) in z.iter_mut().zip(now).zip(before) {
+                    let y = now + beta * (now - before);
+                    *z = y + influence(*z - y, clip);
+                }
+            }
+            loss
+        },
+    )
+}
+
+impl Descend {
+    fn run_in<T: Real>(&self, rows: &Rows, tiles: &mut [Tile]) -> Descended {
+        let rights = self.rights.each_ref().map(narrow::<T>);
+        let mut overlaps =
+            rights.each_ref().map(|right| Array2::<T>::zeros((right.ncols(), self.basis.ncols())));
+        let (beta, clip, loss_clip) = (T::of(self.beta), T::of(self.clip), T::of(self.loss_clip));
+        let [mut data, mut now, mut before] = <[Sheet<T>; 3]>::default();
+        let (mut sketcher, mut found) = (Sketcher::new(&self.basis), Descended::default());
+        for tile in tiles {
+            let lefts = [&tile.other, &tile.left].map(narrow::<T>);
+            rows.load(tile, &mut data);
+            now.reshape(rows, tile);
+            now.set_product(lefts[0].view(), rights[0].view());
+            before.reshape(rows, tile);
+            if self.beta > 0.0 || self.sampling.is_some() {
+                before.set_product(lefts[1].view(), rights[1].view());
+            }
+            if let Some(sampling) = self.sampling {
+                found.moved.0 = found
+                    .moved
+                    .0
+                    .max(max_of([&now.entries, &before.entries], |[now, before]| now - before));
+                let (data, now) = (data.view(), now.view());
+                let sizes =
+                    sampling.in_tile(rows, tile).map(|cell| (data[cell] - now[cell]).abs().wide());
+                found.sample.extend(sizes.filter(|size| !size.is_nan()));
+            }
+            found.loss +=
+                step(&mut data.entries, [&now.entries, &before.entries], beta, [clip, loss_clip]);
+            let image = sketcher.add(data.view());
+            for (left, overlap) in lefts.iter().zip(&mut overlaps) {
+                multiply_into(1.0, left.t(), image.view(), 1.0, overlap.view_mut());
+            }
+            tile.advance(widen(&image), self.keep);
+        }
+        let [overlap, overlap_before] = overlaps.each_ref().map(widen);
+        Descended { sketched: sketcher.finish(), overlap, overlap_before, ..found }
+    }
+}
+
+impl Pass for Descend {
+    const NAME: &str = "descend";
+    type Summary = Descended;
+
+    fn run(&self, rows: &Rows, tiles: &mut [Tile]) -> Descended {
+        if self.single { self.run_in::<f32>(rows, tiles) } else { self.run_in::<f64>(rows, tiles) }
+    }
+}

@@ -1,0 +1,75 @@
+//! Passes over the left factor alone, which do not read the data.
+
+use ndarray::{Array2, s};
+use serde::{Deserialize, Serialize};
+
+use super::{Pass, Rows, Tile};
+use crate::linalg::product::{gram, multiply};
+
+/// Sets both left factors from a warm start.
+#[derive(Serialize, Deserialize)]
+pub struct Seed(pub Array2<f64>);
+
+impl Pass for Seed {
+    const NAME: &str = "seed";
+    type Summary = ();
+
+    fn run(&self, rows: &Rows, tiles: &mut [Tile]) {
+        for tile in tiles {
+            tile.left = self
+                .0
+                .slice(s![rows.first + tile.rows.start..rows.first + tile.rows.end, ..])
+                .to_owned();
+            tile.other = tile.left.clone();
+        }
+    }
+}
+
+/// The Gram matrix of the left factor times this matrix.
+#[derive(Serialize, Deserialize)]
+pub struct LeftGram(pub Array2<f64>);
+
+impl Pass for LeftGram {
+    const NAME: &str = "left gram";
+    type Summary = Array2<f64>;
+
+    fn run(&self, _: &Rows, tiles: &mut [Tile]) -> Array2<f64> {
+        let zero = Array2::zeros((self.0.ncols(), self.0.ncols()));
+        tiles
+            .iter()
+            .fold(zero, |sum, tile| sum + gram(multiply(tile.left.view(), self.0.view()).view()))
+    }
+}
+
+/// Goes back to the best iterate.
+#[derive(Serialize, Deserialize)]
+pub struct RestoreBest;
+
+impl Pass for RestoreBest {
+    const NAME: &str = "restore best";
+    type Summary = ();
+
+    fn run(&self, _: &Rows, tiles: &mut [Tile]) {
+        tiles.iter_mut().for_each(|tile| tile.left = std::mem::take(&mut tile.best));
+    }
+}
+
+/// Brings home the left factor times this matrix. It runs once, for the result.
+#[derive(Serialize, Deserialize)]
+pub struct Gather(pub Array2<f64>);
+
+impl Pass for Gather {
+    const NAME: &str = "gather";
+    /// The rows, one after another.
+    type Summary = Vec<f64>;
+
+    fn run(&self, _: &Rows, tiles: &mut [Tile]) -> Vec<f64> {
+        let mut gathered =
+            Vec::with_capacity(tiles.iter().map(|tile| tile.rows.len() * self.0.ncols()).sum());
+        for tile in tiles {
+            let product = multiply(tile.left.view(), self.0.view());
+            gathered.extend_from_slice(product.as_slice().expect("a product is row-major"));
+        }
+        gathered
+    }
+}
