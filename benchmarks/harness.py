@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from dataclasses import dataclass
@@ -42,6 +43,20 @@ class Case:
     target: float | None = None
 
 
+@dataclass
+class Timed:
+    """The answer of a call that keeps its own clock, to leave out what is not the contender's work."""
+
+    seconds: float = 0.0
+    answer: Any = None
+
+    def add(self, call: Callable[[], Any]) -> Any:
+        start = time.perf_counter()
+        self.answer = call()
+        self.seconds += time.perf_counter() - start
+        return self.answer
+
+
 def best_time(call: Callable[[], Any]) -> tuple[float, Any]:
     """The least seconds that `call` takes, and its answer."""
     best, batch, rounds, spent = math.inf, 1, 0, 0.0
@@ -51,6 +66,8 @@ def best_time(call: Callable[[], Any]) -> tuple[float, Any]:
         for _ in range(batch):
             answer = call()
         elapsed = time.perf_counter() - start
+        if isinstance(answer, Timed):
+            return answer.seconds, answer.answer
         best, rounds = min(best, elapsed / batch), rounds + 1
         # The first call may compile or import, so it does not use up the budget.
         spent += elapsed if rounds > 1 or elapsed > SLOW else 0
@@ -66,6 +83,7 @@ def select(suite: str, pattern: str, data: Path | None) -> list[Case]:
 def work(cases: list[Case], contender: str) -> None:
     """Times one contender on every case that has it, and prints the figures as JSON."""
     figures = {}
+    warnings.simplefilter("ignore")
     with redirect_stdout(sys.stderr):
         for case in (case for case in cases if contender in case.contenders):
             problem = case.problem()

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import scipy.sparse
 
 
 def soft(x, amount):
@@ -46,6 +47,24 @@ def one_spike():
     a = np.ones((10, 10))
     a[2, 3] = 11
     return a
+
+
+def one_hole():
+    """The outer product of (1, 2, 3, 4) and (1, 2, 3), without its 6 at (1, 2)."""
+    b = np.outer([1.0, 2, 3, 4], [1, 2, 3])
+    b[1, 2] = np.nan
+    return b
+
+
+def holed(rng, x, density):
+    """`x` with about `density` of its cells observed, and NaN at the rest."""
+    return np.where(rng.random(x.shape) < density, x, np.nan)
+
+
+def stored(x):
+    """The cells of `x` that are not NaN, as a COO array."""
+    cells = np.nonzero(~np.isnan(x))
+    return scipy.sparse.coo_array((x[cells], cells), x.shape)
 
 
 def layouts(x):

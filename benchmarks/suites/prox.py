@@ -1,6 +1,5 @@
 """The spectral proxes, the soft threshold, and FISTA over both."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
@@ -79,7 +78,6 @@ def our_fista(problem: tuple[Matrix, float, float]) -> Call:
     m, lam1, lam2 = problem
     f = pk.OfSum(pk.SquaredError(m), blocks=2)
     h = pk.SeparableSum(pk.NormL1(lam1), pk.NuclearNorm(lam2))
-    warnings.simplefilter("ignore", pk.ConvergenceWarning)
 
     def run(iterations: int) -> Any:
         return pk.fista(f, h, (np.zeros_like(m), np.zeros_like(m)), tol=0, max_iter=iterations).x

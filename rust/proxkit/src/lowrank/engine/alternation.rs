@@ -4,26 +4,24 @@
 //! turns both into the basis of L's SVD, where their Hessians are nearly diagonal, and extrapolates.
 //!
 //! The rank is found on the way. Beyond the active components the factors carry scouts: columns
-//! too small to matter, on which a sweep is a step of subspace iteration with the residual. A scout
+//! left out of the iterate, on which a sweep is a step of subspace iteration with the residual. A scout
 //! that the residual pulls on harder than λ is scaled up to its best size, and an active component
 //! whose best size is zero becomes a scout.
 
-use ndarray::{Array1, Array2, ArrayView1, Axis, s};
+use ndarray::{Array2, s};
 
 use super::columns::{column_sums, for_each_row, solve_columns};
+use super::components::{Component, Rebalanced, rebalance};
 use super::{Engine, Iterate, Level, Problem, SINGLE_LIMIT, Stepped};
 use crate::Result;
-use crate::linalg::cholesky::whiten;
 use crate::linalg::indexed::LANES;
 use crate::linalg::orthonormal::{orthonormalize, tall_svd, widened};
 use crate::linalg::product::{multiply, scale_columns};
-use crate::linalg::svd;
 use crate::lowrank::passes::{Probe, Ridge, SolveRows, SolvedRows};
 use crate::solvers::momentum::Momentum;
 
-/// A component is small while its own curvature is below this share of λ. Sweeps change its size
-/// only slowly then, so it is set to its best size directly.
-const SMALL: f64 = 0.3;
+/// The squared length of a scout, as a share of λ: short enough that only the ridge acts on it.
+const SCOUT: f64 = 1e-6;
 /// Sweeps for which new scouts are left alone.
 const GRACE: usize = 5;
 
@@ -56,19 +54,6 @@ pub struct Alternation {
     single: bool,
     /// The last sweep's level and objective.
     last: (f64, f64),
-}
-
-/// One term a·bᵀ of the iterate.
-struct Component {
-    /// ‖a‖·‖b‖, and ‖b‖².
-    size: f64,
-    right_length: f64,
-    /// uᵀRv, for the residual R and the directions u and v of a and b. At the optimum it is λ.
-    pull: f64,
-    /// Σ (a·b)² over the observed entries.
-    curvature: f64,
-    /// ‖Rᵀu − λv‖.
-    imbalance: f64,
 }
 
 impl Alternation {
@@ -105,7 +90,7 @@ impl Alternation {
         }
         level.start(pull);
 
-        let scout = (1e-6 * level.now).sqrt();
+        let scout = (SCOUT * level.now).sqrt();
         let roots = (0..width).map(|c| if c < rank { start.values[c].sqrt() } else { scout });
         let mut right = Array2::zeros((n, first + width));
         right.slice_mut(s![.., first..]).assign(&scale_columns(basis.view(), roots));
@@ -152,65 +137,21 @@ impl Alternation {
         })
     }
 
-    /// The factors that take each small component, now of squared length `lengths` in B, to its best
-    /// size or down to a scout's; how many components are then active; and how many of those are large.
-    fn resize_small(
-        &self,
-        components: &[Component],
-        lengths: ArrayView1<f64>,
-        lam: f64,
-        scout: f64,
-    ) -> (Array1<f64>, usize, usize) {
-        let (mut factors, mut active, mut large) = (Array1::ones(components.len()), 0, 0);
-        for (c, component) in components.iter().enumerate().skip(self.first()) {
-            // Scaling it by t changes the objective by (t − 1)·(λ − pull)·size + (t − 1)²·curvature/2.
-            let stiffness = component.curvature / (lam * component.size);
-            if stiffness >= SMALL {
-                (active, large) = (active + 1, large + 1);
-            } else if stiffness > 0.0 && lengths[c] > 0.0 {
-                let best = stiffness + component.pull / lam - 1.0;
-                active += usize::from(best > scout);
-                factors[c] =
-                    best.max(scout) / stiffness * (component.right_length / lengths[c]).sqrt();
-            }
-        }
-        (factors, active, large)
-    }
-
-    /// The rotations that take A and B to U·√s and V·√s, and s.
-    fn balance(&self, inners: [&Array2<f64>; 2]) -> Result<([Array2<f64>; 2], Vec<f64>)> {
-        let first = self.first();
-        let inners = inners.map(|inner| inner.slice(s![first.., first..]));
-        let [left, right] = inners.map(|inner| whiten(inner, 1e-12).transform);
-        let (left_root, right_root) =
-            (multiply(left.t(), inners[0]), multiply(right.t(), inners[1]));
-        let core = svd::thin(multiply(left_root.view(), right_root.t()).view())?;
-        let rotations = [(left, &core.u), (right, &core.v)].map(|(to_orthonormal, turn)| {
-            let mut rotation = Array2::eye(self.right.ncols());
-            let turn = scale_columns(turn.view(), core.values.iter().map(|value| value.sqrt()));
-            rotation
-                .slice_mut(s![first.., first..])
-                .assign(&multiply(to_orthonormal.view(), turn.view()));
-            rotation
-        });
-        Ok((rotations, core.values))
-    }
-
-    /// Drops spare scouts or adds new ones. Those past the `alive` leading components are replaced.
-    fn fit_width(&mut self, problem: &mut Problem, alive: usize, scout_size: f64) {
+    /// Drops spare scouts or adds new ones.
+    fn fit_width(&mut self, problem: &mut Problem, scout_length: f64) {
         let first = self.first();
         let (n, width) = (self.right.nrows(), self.right.ncols() - first);
         let rounded =
             |count: usize| ((first + count).next_multiple_of(LANES) - first).min(self.max_rank);
         self.floor.1 = self.floor.1.saturating_sub(1);
-        if self.active + 1 >= width && width < self.max_rank {
+        if self.active + 1 >= rounded(width) && width < self.max_rank {
             self.floor = (rounded(width + (width / 2).max(LANES)), GRACE);
         }
         let wanted = rounded(self.active + 3).max(if self.floor.1 > 0 { self.floor.0 } else { 0 });
-        if wanted == width && alive == width {
+        if wanted == width {
             return;
         }
-        let kept = first + alive.min(wanted);
+        let kept = first + width.min(wanted);
         let lengths = column_sums([&self.right], |_, [b]| b * b);
         let known = scale_columns(
             self.right.slice(s![.., first..kept]),
@@ -218,7 +159,7 @@ impl Alternation {
         );
         let fresh = widened(known.view(), wanted, &mut problem.random)
             .slice_move(s![.., kept - first..])
-            * scout_size.sqrt();
+            * scout_length.sqrt();
         let resized = |old: &Array2<f64>| {
             let mut new = Array2::zeros((old.nrows(), first + wanted));
             new.slice_mut(s![.., ..kept]).assign(&old.slice(s![.., ..kept]));
@@ -273,8 +214,7 @@ impl Alternation {
                 right: self.ahead.slice(s![.., ..shown]).to_owned(),
                 values: active.iter().map(|c| c.size).collect(),
             },
-            // The scouts are in the loss but not in the iterate; their penalty cancels what they gain.
-            loss: loss + lam * scouts.iter().map(|c| c.size).sum::<f64>(),
+            loss,
             stride: errors.filter(|error| error.is_finite()).fold(0.0, f64::hypot),
             lag: lam - level.target,
             offset_gain: 0.0,
@@ -318,6 +258,7 @@ impl Engine for Alternation {
     fn step(&mut self, problem: &mut Problem, level: &mut Level, keep: bool) -> Result<Stepped> {
         let (lam, counts) = (level.now, problem.survey.column_counts.clone());
         let [ridge, column_ridge] = self.ridges(problem, lam);
+        let (first, scouts) = (self.first(), self.first() + self.active);
         let pass = SolveRows {
             single: self.single,
             rotation: std::mem::take(&mut self.rotation),
@@ -325,6 +266,7 @@ impl Engine for Alternation {
             betas: self.betas.clone(),
             right: std::mem::take(&mut self.ahead),
             ridge,
+            scouts,
             keep,
         };
         let mut solved = problem.executor.run(&pass)?;
@@ -335,7 +277,7 @@ impl Engine for Alternation {
             &self.ahead,
             &mut descent,
             &solved.squares,
-            &column_ridge,
+            (&column_ridge, scouts),
             self.single,
         )?;
         let weights: Vec<f64> = counts.iter().map(|&count| column_ridge.weight(count)).collect();
@@ -349,33 +291,32 @@ impl Engine for Alternation {
         let objective = stepped.loss + lam * stepped.iterate.nuclear_norm();
         let progress =
             column_sums([&descent, &right, &self.right], |_, [g, new, old]| g * (new - old));
-        let uphill = progress[..self.first() + self.active].iter().sum::<f64>() < 0.0;
+        let uphill = progress[..scouts].iter().sum::<f64>() < 0.0;
         let risen = self.last.0 == lam && objective > self.last.1 * (1.0 + 1e-6);
         let beta = self.momentum.advance(uphill || risen);
         self.last = (lam, objective);
 
-        // Scouts stay far below the error that remains, so that dropping them changes nothing.
-        let scout = (1e-3 * stepped.stride / lam).clamp(1e-12, 1e-4);
-        let inner = column_ridge.gram(right.view(), |col| counts[col]);
-        let (factors, active, large) = self.resize_small(&components, inner.diag(), lam, scout);
-        let resized = factors.view().insert_axis(Axis(1));
-        let ([to_left, to_right], values) =
-            self.balance([&solved.inner, &(inner * &factors * resized)])?;
-        let right = multiply(right.view(), (&to_right * &resized).view());
-        self.extrapolate(
-            right,
-            multiply(self.right.view(), to_right.view()),
-            beta,
-            self.first() + large,
-        );
-        let alive = values.partition_point(|&value| value > 1e-15 * values[0]);
-        (self.rotation, self.active) = (to_left, active.min(alive));
-        self.fit_width(problem, alive, scout * lam.max(1e-8 * values[0]));
+        let inners = [solved.inner, column_ridge.gram(right.view(), |col| counts[col])]
+            .map(|inner| inner.slice_move(s![first.., first..]));
+        let scout_length = SCOUT * lam.max(1e-8 * stepped.iterate.nuclear_norm()).max(1e-100);
+        let Rebalanced { to_left, to_right, values, large } =
+            rebalance(&components[first..], self.active, inners, lam, scout_length)?;
+        let [to_left, to_right] = [to_left, to_right].map(|turn| {
+            let mut with_offsets = Array2::zeros((first + turn.nrows(), first + turn.ncols()));
+            with_offsets.slice_mut(s![first.., first..]).assign(&turn);
+            with_offsets.slice_mut(s![..first, ..first]).diag_mut().fill(1.0);
+            with_offsets
+        });
+        let [right, before] =
+            [&right, &self.right].map(|factor| multiply(factor.view(), to_right.view()));
+        self.extrapolate(right, before, beta, first + large);
+        (self.rotation, self.active) = (to_left, values.len());
+        self.fit_width(problem, scout_length);
 
         let density = problem.density();
         self.single = problem.suits_single()
             && stepped.stride > SINGLE_LIMIT * density * stepped.iterate.frobenius_norm();
-        let pulls: Vec<f64> = values[..self.active].iter().map(|value| density * value).collect();
+        let pulls: Vec<f64> = values.iter().map(|value| density * value).collect();
         level.follow(stepped.stride, &pulls, self.active == self.max_rank);
         Ok(stepped)
     }

@@ -1,6 +1,6 @@
 //! The spectral norm of a candidate dual point, which decides how far it must be scaled back.
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::{Array2, ArrayView2, s};
 
 use super::Problem;
 use crate::Result;
@@ -11,6 +11,8 @@ use crate::lowrank::passes::{Candidate, Probe, Probed};
 
 /// Lanczos steps after which the bound is taken as it is.
 const MAX_DEPTH: usize = 300;
+/// Known vectors whose residual exceeds this share of their values are loose.
+const LOOSE: f64 = 5e-3;
 
 /// A candidate dual point R whose sums are known, and whose norm can be bounded.
 pub struct Examined {
@@ -66,8 +68,7 @@ impl Examined {
         multiply_into(-1.0, known, inside.view(), 1.0, across.view_mut());
         let (a, e) =
             (largest_eigenvalue(&inside)?, largest_eigenvalue(&gram(across.view()))?.sqrt());
-        let norm_with =
-            |b: f64| (0.5 * (a + b) + f64::hypot(0.5 * (a - b), e)).min(self.sums.energy).sqrt();
+        let mut coupled = (a, e);
 
         let mut lanczos = Lanczos::new(known, &mut problem.random);
         loop {
@@ -79,7 +80,16 @@ impl Examined {
                 };
                 Ok(problem.executor.run(&pass)?.product)
             })?;
-            let (seen, bound) = lanczos.bracket();
+            let ((a, e), (seen, bound)) = (coupled, lanczos.bracket());
+            if e > LOOSE * a && a - seen < 4.0 * e {
+                // With B this near A, the bound would add all of ‖E‖. Lanczos on the whole is tighter.
+                (coupled, lanczos) =
+                    ((0.0, 0.0), Lanczos::new(known.slice_move(s![.., ..0]), &mut problem.random));
+                continue;
+            }
+            let norm_with = |b: f64| {
+                (0.5 * (a + b) + f64::hypot(0.5 * (a - b), e)).min(self.sums.energy).sqrt()
+            };
             let (least, bound) = (norm_with(seen), norm_with(bound));
             if settled(least, bound)
                 || bound - least <= 1e-14 * bound

@@ -15,6 +15,9 @@ pub fn for_each_row<const N: usize>(
     body: impl Fn(usize, [&mut [f64]; N]) + Sync,
 ) {
     let (rows, width) = matrices[0].dim();
+    if width == 0 {
+        return;
+    }
     let band = rows.div_ceil(parallel::pieces(rows * (width + LANES) * N * 16));
     let mut bands =
         matrices.map(|matrix| matrix.as_slice_mut().expect("row-major").chunks_mut(band * width));
@@ -43,7 +46,7 @@ pub fn solve_columns(
     start: &Array2<f64>,
     descent: &mut Array2<f64>,
     squares: &Array1<f64>,
-    ridge: &Ridge,
+    (ridge, scouts): (&Ridge, usize),
     single: bool,
 ) -> Result<Array2<f64>> {
     let [mut penalties, mut preconditioner, mut direction, mut right] =
@@ -64,7 +67,7 @@ pub fn solve_columns(
             right.copy_from_slice(start.row(col).to_slice().expect("row-major"));
             for c in 0..right.len() {
                 descent[c] -= penalties[c] * right[c];
-                direction[c] = descent[c] * inverse[c];
+                direction[c] = if c < scouts { descent[c] * inverse[c] } else { 0.0 };
             }
         },
     );
@@ -89,7 +92,7 @@ pub fn solve_columns(
             let curvature = lane_sum([direction, curved], |[p, h]| p * h);
             let length = ratio(lane_sum([direction, descent], |[p, g]| p * g), curvature);
             let carry = ratio(
-                lane_sum([descent, inverse, curved], |[g, inverse, h]| {
+                lane_sum([&descent[..scouts], inverse, curved], |[g, inverse, h]| {
                     (g - length * h) * inverse * h
                 }),
                 curvature,
@@ -98,6 +101,10 @@ pub fn solve_columns(
                 right[c] += length * direction[c];
                 curved[c] = descent[c] - length * curved[c];
                 direction[c] = curved[c] * inverse[c] - carry * direction[c];
+            }
+            // A scout's Hessian is its ridge alone, so one plain step solves for it.
+            for c in scouts..width {
+                right[c] += std::mem::take(&mut direction[c]);
             }
         },
     );

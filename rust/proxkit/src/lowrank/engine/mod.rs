@@ -3,6 +3,7 @@
 mod alternation;
 mod certificate;
 mod columns;
+mod components;
 mod descent;
 mod iterate;
 mod level;

@@ -79,6 +79,8 @@ pub struct SolveRows {
     /// B.
     pub right: Array2<f64>,
     pub ridge: Ridge,
+    /// The coordinates from this one on are scouts: they follow the residual, and are no part of it.
+    pub scouts: usize,
     /// Whether the iterate before is the best so far.
     pub keep: bool,
 }
@@ -124,9 +126,10 @@ impl<T: Real> Regression<T> {
     /// Takes preconditioned conjugate gradient steps on `a`. `residuals` comes in holding the row's
     /// values, and leaves holding their residuals.
     #[inline(always)]
-    fn improve(&mut self, a: &mut [T], table: &[T], cols: &[u32]) {
+    fn improve(&mut self, a: &mut [T], table: &[T], cols: &[u32], scouts: usize) {
         let Self { penalties, preconditioner, descent, direction, residuals, along } = self;
         along.resize(cols.len(), T::zero());
+        a[scouts..].fill(T::zero());
         T::dots(table, cols, a, along);
         residuals.iter_mut().zip(&*along).for_each(|(r, &fitted)| *r -= fitted);
         let mut last_size = f64::INFINITY;
@@ -137,9 +140,10 @@ impl<T: Real> Regression<T> {
                 .zip(&*a)
                 .for_each(|((g, &penalty), &a)| *g = -penalty * a);
             T::gather(table, cols, residuals, descent);
-            let size = lane_sum([descent, preconditioner], |[g, inverse]| g * inverse * g);
+            let size =
+                lane_sum([&descent[..scouts], preconditioner], |[g, inverse]| g * inverse * g);
             let carry = T::of(size / last_size);
-            direction
+            direction[..scouts]
                 .iter_mut()
                 .zip(&*descent)
                 .zip(&*preconditioner)
@@ -150,12 +154,19 @@ impl<T: Real> Regression<T> {
             // The exact line minimum, which stays safe when rounding has spoiled conjugacy.
             let length = T::of(lane_sum([direction, descent], |[p, g]| p * g) / curvature);
             if !(length.is_finite() && size > 0.0) {
-                return direction.fill(T::zero());
+                direction.fill(T::zero());
+                break;
             }
             a.iter_mut().zip(&*direction).for_each(|(a, &p)| *a += length * p);
             residuals.iter_mut().zip(&*along).for_each(|(r, &x)| *r -= length * x);
             last_size = size;
         }
+        // Conjugate gradients choose their lengths for the large coordinates, and would scramble these.
+        a[scouts..]
+            .iter_mut()
+            .zip(&descent[scouts..])
+            .zip(&preconditioner[scouts..])
+            .for_each(|((a, &g), &inverse)| *a = g * inverse);
     }
 }
 
@@ -214,7 +225,7 @@ impl SolveRows {
                             &mut regression.penalties,
                             &mut regression.preconditioner,
                         );
-                        regression.improve(a, &table, cols);
+                        regression.improve(a, &table, cols, self.scouts);
                         found.loss += 0.5 * sum_serial([&regression.residuals[..]], |[r]| r * r);
                         T::scatter(&mut pull, cols, &regression.residuals, a);
                         for (((square, curvature), a), entry) in

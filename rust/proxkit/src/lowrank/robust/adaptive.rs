@@ -51,7 +51,7 @@ pub fn robust_pca<'a>(
         let scale = rule.problem.executor.scale;
         let (noise, threshold, settled) = (rule.noise / scale, rule.threshold() / scale, rule.last);
         // No clean cell is likely to reach this, however many there are.
-        let outlying = noise * (2.0 * (problem.observed as f64).ln()).sqrt().max(4.0);
+        let outlying = noise * (2.0 * (20.0 * problem.observed as f64).ln()).sqrt();
         let ridge = |s: &Array1<f64>| {
             (0..s.len()).map(|c| if c < free { 0.0 } else { threshold / s[c] }).collect()
         };
@@ -140,11 +140,8 @@ impl<'p, 'a> Adaptive<'p, 'a> {
     /// The values of the next iterate.
     fn kept(&self, values: &[f64]) -> Vec<f64> {
         // A rank that the caller gave is filled even from the noise, if there is any.
-        let least = if self.estimated || self.noise < 2.0 * self.least_noise {
-            self.noise_edge()
-        } else {
-            0.0
-        };
+        let least =
+            if self.open || self.noise < 2.0 * self.least_noise { self.noise_edge() } else { 0.0 };
         let (gate, threshold) =
             (if self.gate.reached() { least } else { self.gate.now }, self.threshold());
         let kept = |(c, &value): (usize, &f64)| match c < self.free {
