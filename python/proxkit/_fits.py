@@ -115,7 +115,7 @@ class Fit(Labelled):
     """A fitted low-rank matrix, `U @ diag(s) @ Vt`. Rows are samples."""
 
     _product: Product
-    _clip: float
+    _loss: tuple[float, float]
     _ridge: NDArray[np.float64]
     # The input, where dense parts are built from it on request.
     _matrix: Matrix | None
@@ -168,7 +168,7 @@ class Fit(Labelled):
 
     def _project(self, matrix: Matrix) -> Product:
         """The low-rank part of new rows, in factors."""
-        u, known_rows = self._product.native().scores(self._clip, self._ridge, matrix.form())
+        u, known_rows = self._product.native().scores(self._loss, self._ridge, matrix.form())
         return replace(self._product, u=u, known_rows=known_rows)
 
     def _shown(self, factor: NDArray[np.float64]) -> Floats:
@@ -226,7 +226,7 @@ def fit_fields(
     return {
         **summarise(solver, parts["report"]),
         "_product": Product(*factors, threads=options.get("threads")),  # type: ignore[misc]
-        "_clip": parts["clip"],
+        "_loss": parts["loss"],
         "_ridge": parts["ridge"],
         "_labels": matrix.labels,
         "_dtype": matrix.dtype,

@@ -4,7 +4,7 @@ use numpy::prelude::*;
 use numpy::{
     IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2,
 };
-use proxkit::lowrank::{self, Outliers, Part, RowObjective};
+use proxkit::lowrank::{self, Loss, Outliers, Part, RowObjective};
 use proxkit::runtime::{memory, parallel};
 use pyo3::prelude::*;
 
@@ -128,12 +128,17 @@ impl Product {
     fn scores<'py>(
         &self,
         py: Python<'py>,
-        clip: f64,
+        loss: (f64, f64),
         ridge: PyReadonlyArray1<'py, f64>,
         matrix: Matrix<'py>,
     ) -> PyResult<Scores<'py>> {
-        let (objective, recipe) =
-            (RowObjective { clip, ridge: ridge.as_array().to_owned() }, matrix.recipe()?);
+        let (objective, recipe) = (
+            RowObjective {
+                loss: Loss { clip: loss.0, reject: loss.1 },
+                ridge: ridge.as_array().to_owned(),
+            },
+            matrix.recipe()?,
+        );
         let (scores, known) = self.with(py, |product| objective.scores(&product, &recipe()?))?;
         Ok((scores.into_pyarray(py), known.into_pyarray(py)))
     }

@@ -2,8 +2,8 @@
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
-use super::passes::{huber, influence, quantile};
-use super::{Data, Product};
+use super::passes::quantile;
+use super::{Data, Loss, Product};
 use crate::linalg::cholesky::whiten;
 use crate::linalg::product::gram;
 use crate::linalg::vector::{max_abs, unit_scale};
@@ -15,11 +15,11 @@ const MAX_STEPS: usize = 60;
 /// How fast the clip level falls from the size of the residuals to its own.
 const CLIP_DECAY: f64 = 0.2;
 
-/// What a fit's objective asks of one row x: min Σ huber(x − V·a) + ½ Σ ridgeⱼ·aⱼ² over a.
+/// What a fit's objective asks of one row x: min Σ loss(x − V·a) + ½ Σ ridgeⱼ·aⱼ² over a.
 #[derive(Clone, Debug)]
 pub struct RowObjective {
-    /// Where the loss turns from quadratic to linear; infinite for completion.
-    pub clip: f64,
+    /// The loss on each observed cell.
+    pub loss: Loss,
     /// One for each component: λ/s for a nuclear norm, and 0 where nothing is shrunk.
     pub ridge: Array1<f64>,
 }
@@ -86,7 +86,8 @@ impl RowObjective {
     fn solve(&self, design: ArrayView2<f64>, inner: &Array2<f64>, values: &[f64]) -> Array1<f64> {
         let scale = unit_scale::<f64>(max_abs(values));
         let residuals: Array1<f64> = values.iter().map(|value| value * scale).collect();
-        let target = self.clip * scale;
+        let loss: Loss = self.loss.times(scale);
+        let target = loss.clip;
         let mut sizes = residuals.abs().to_vec();
         let mut clip = target.max(2.0 * quantile(&mut sizes, 0.75));
         let mut row = Regression {
@@ -99,11 +100,13 @@ impl RowObjective {
         loop {
             // The loss grows with the clip level, so the ridge must too.
             row.ridge = &self.ridge * if clip > target { clip / target } else { 1.0 };
-            let (last, steps) = if clip <= target { (true, MAX_STEPS) } else { (false, 4) };
-            (0..steps).find(|_| row.newton_step(clip));
-            if last {
+            if clip <= target {
+                // The convex loss first, as in the fit: it decides which cells are outliers.
+                (0..MAX_STEPS).find(|_| row.newton_step(Loss::huber(clip)));
+                (0..MAX_STEPS).find(|_| loss.reject.is_infinite() || row.newton_step(loss));
                 return row.coefficients / scale;
             }
+            (0..4).find(|_| row.newton_step(Loss::huber(clip)));
             clip = target.max(CLIP_DECAY * clip);
         }
     }
@@ -119,8 +122,9 @@ struct Regression<'a, 'b> {
 
 impl Regression<'_, '_> {
     /// Takes a Newton step with a line search. True once at the minimum.
-    fn newton_step(&mut self, clip: f64) -> bool {
-        let slopes = self.residuals.mapv(|residual| influence(residual, clip));
+    fn newton_step(&mut self, loss: Loss) -> bool {
+        let clip = loss.clip;
+        let slopes = self.residuals.mapv(|residual| loss.slope(residual));
         let descent = self.design.t().dot(&slopes) - &self.ridge * &self.coefficients;
         let (inliers, outliers): (Vec<_>, Vec<_>) =
             (0..slopes.len()).partition(|&cell| self.residuals[cell].abs() <= clip);
@@ -136,29 +140,30 @@ impl Regression<'_, '_> {
         let root = whiten(hessian.view(), 0.0).transform;
         let direction = root.dot(&root.t().dot(&descent));
         let along = self.design.dot(&direction);
-        let length = self.line_minimum(direction.view(), along.view(), clip);
+        let length = self.line_minimum(direction.view(), along.view(), loss);
         self.coefficients.scaled_add(length, &direction);
-        let before = self.residuals.clone();
+        let inlying = self.residuals.mapv(|residual| residual.abs() <= clip);
         self.residuals.scaled_add(-length, &along);
-        let same_piece = before.iter().zip(&self.residuals).all(|(old, new)| {
-            (old.abs() <= clip && new.abs() <= clip)
-                || (old.abs() > clip && new * old.signum() > clip)
-        });
-        length == 0.0 || (same_piece && (length - 1.0).abs() < 1e-3)
+        // The step was exact if every cell stayed on its own piece, and none is on a falling one.
+        let as_modelled = |((&new, &inlying), &slope): ((&f64, &bool), &f64)| {
+            if inlying { new.abs() <= clip } else { (loss.slope(new) - slope).abs() <= 1e-9 * clip }
+        };
+        length == 0.0
+            || (length == 1.0 && self.residuals.iter().zip(&inlying).zip(&slopes).all(as_modelled))
     }
 
     /// The length, at most 1, that minimises the objective along `direction`.
-    fn line_minimum(&self, direction: ArrayView1<f64>, along: ArrayView1<f64>, clip: f64) -> f64 {
+    fn line_minimum(&self, direction: ArrayView1<f64>, along: ArrayView1<f64>, loss: Loss) -> f64 {
         let weighted = &self.ridge * &direction;
         let (linear, quadratic) = (weighted.dot(&self.coefficients), weighted.dot(&direction));
         let objective = |length: f64| {
-            let loss: f64 =
-                self.residuals.iter().zip(along).map(|(r, x)| huber(r - length * x, clip)).sum();
-            loss + length * (linear + 0.5 * length * quadratic)
+            let misfit: f64 =
+                self.residuals.iter().zip(along).map(|(r, x)| loss.value(r - length * x)).sum();
+            misfit + length * (linear + 0.5 * length * quadratic)
         };
         let (mut length, mut lowest) = (1.0, objective(1.0));
         let start = objective(0.0);
-        // The objective is convex in the length: halve until it is below the start and rises again.
+        // Halve until the objective is below the start and rises again.
         while length > 1e-30 {
             let shorter = objective(0.5 * length);
             if lowest <= start && shorter >= lowest {

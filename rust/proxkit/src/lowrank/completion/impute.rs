@@ -4,7 +4,7 @@ use ndarray::Array1;
 
 use crate::error::positive;
 use crate::lowrank::engine::{Examined, Iterate, Problem, Weights, solve_penalised};
-use crate::lowrank::{Data, Factors, Fit, Notice};
+use crate::lowrank::{Data, Factors, Fit, Loss, Notice};
 use crate::solvers::{Options, Status};
 use crate::{Error, Result};
 
@@ -57,7 +57,7 @@ pub fn soft_impute_path<'a>(
             let time_limit =
                 options.time_limit.map(|limit| limit.saturating_sub(started.elapsed()));
             // The last digits of a gap cost as much as the first, and a path has many fits.
-            let weights = Weights { wanted: 1e-5, ..soft_weights("lams", lam, max_rank)? };
+            let weights = Weights { wanted: 1e-4, ..soft_weights("lams", lam, max_rank)? };
             let fit = complete_with(
                 problem,
                 weights,
@@ -152,7 +152,7 @@ fn complete_with(
 fn default_path(problem: &mut Problem, by_entries: bool) -> Result<Vec<f64>> {
     let zero = Iterate::zero(problem.executor.shape.1);
     let examined =
-        Examined::new(problem, zero.residual(f64::INFINITY, by_entries), zero.right.view())?;
+        Examined::new(problem, zero.residual(Loss::SQUARES, by_entries), zero.right.view())?;
     let norm =
         examined.norm(problem, zero.right.view(), |least, bound| bound - least <= 1e-9 * bound)?;
     let first = if norm > 0.0 { norm * (1.0 + 1e-9) / problem.executor.scale } else { 1.0 };

@@ -17,6 +17,7 @@ use crate::Result;
 use crate::linalg::indexed::LANES;
 use crate::linalg::orthonormal::{orthonormalize, tall_svd, widened};
 use crate::linalg::product::{multiply, scale_columns};
+use crate::lowrank::Loss;
 use crate::lowrank::passes::{Probe, Ridge, SolveRows, SolvedRows};
 use crate::solvers::momentum::Momentum;
 
@@ -70,13 +71,14 @@ impl Alternation {
         let wanted = if level.target == 0.0 {
             max_rank
         } else {
-            (first + rank + 3).max(2 * LANES).next_multiple_of(LANES) - first
+            (first + rank + 3).max(if n > 100 { 2 * LANES } else { 0 }).next_multiple_of(LANES)
+                - first
         };
         let width = wanted.min(max_rank);
         let known = start.right.slice(s![.., ..rank]);
         let (mut basis, mut pull) = (widened(known, width, &mut problem.random), 0.0);
         for round in 0..2 {
-            let candidate = start.residual(f64::INFINITY, true);
+            let candidate = start.residual(Loss::SQUARES, true);
             let mut product = problem
                 .executor
                 .run(&Probe { candidate, block: Some(basis), again: round > 0 })?

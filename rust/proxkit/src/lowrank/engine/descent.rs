@@ -8,6 +8,7 @@ use ndarray::{Array2, Zip};
 use super::{Engine, Iterate, Level, Problem, Ritz, Sketch, Stepped, Window};
 use crate::Result;
 use crate::linalg::product::{multiply, scale_columns};
+use crate::lowrank::Loss;
 use crate::lowrank::passes::{Descend, Descended, Sampling};
 use crate::solvers::momentum::Momentum;
 
@@ -50,26 +51,18 @@ impl Descent {
         }
     }
 
-    /// Measures the pending iterate under `loss_clip`, and takes a gradient step under `clip`.
+    /// Measures the pending iterate under the second loss, and takes a gradient step under the first.
     pub fn look(
         &mut self,
         problem: &mut Problem,
-        [clip, loss_clip]: [f64; 2],
+        losses: [Loss; 2],
         window: Window,
         sampling: Option<Sampling>,
         keep: bool,
     ) -> Result<Look> {
         let (rights, basis) = (std::mem::take(&mut self.rights), self.sketch.basis.clone());
-        let pass = Descend {
-            single: self.single,
-            rights,
-            beta: self.beta,
-            clip,
-            loss_clip,
-            basis,
-            sampling,
-            keep,
-        };
+        let pass =
+            Descend { single: self.single, rights, beta: self.beta, losses, basis, sampling, keep };
         let found = problem.executor.run(&pass)?;
         self.rights = pass.rights;
         let ritz = Ritz::of(&found.sketched, self.single, window, &mut problem.random)?;
@@ -171,7 +164,7 @@ impl Thresholding {
             threshold: level.target.max(if level.now.is_finite() { level.now } else { 0.0 }),
             ..self.window(level)
         };
-        self.descent.look(problem, [clip, self.clip], window, None, keep)
+        self.descent.look(problem, [clip, self.clip].map(Loss::huber), window, None, keep)
     }
 
     fn finish(&mut self, problem: &mut Problem, look: Look, level: &mut Level) -> Stepped {

@@ -8,6 +8,7 @@ use crate::linalg::cholesky::whiten;
 use crate::linalg::orthonormal::tall_svd;
 use crate::linalg::product::{multiply, scale_columns};
 use crate::linalg::svd::Svd;
+use crate::lowrank::Loss;
 use crate::lowrank::passes::{Candidate, LeftGram, Probe, RestoreBest};
 use crate::solvers::Report;
 
@@ -42,22 +43,22 @@ impl Iterate {
         multiply(self.right.view(), self.rotation.t())
     }
 
-    /// clip(M − L, `clip`).
-    pub fn residual(&self, clip: f64, by_entries: bool) -> Candidate {
+    /// The slope of `loss` at M − L.
+    pub fn residual(&self, loss: Loss, by_entries: bool) -> Candidate {
         Candidate::Residual {
             rotation: self.rotation.clone(),
             right: self.right.clone(),
-            clip,
+            loss,
             by_entries,
         }
     }
 
-    /// The Huber loss, in `f64`.
-    pub fn loss(&self, problem: &mut Problem, clip: f64, by_entries: bool) -> Result<f64> {
+    /// The loss, in `f64`.
+    pub fn loss(&self, problem: &mut Problem, loss: Loss, by_entries: bool) -> Result<f64> {
         let block = Some(Array2::zeros((self.right.nrows(), 0)));
         Ok(problem
             .executor
-            .run(&Probe { candidate: self.residual(clip, by_entries), block, again: false })?
+            .run(&Probe { candidate: self.residual(loss, by_entries), block, again: false })?
             .loss)
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Alternation, Examined, Iterate, Level, Problem, Standing, Thresholding};
 use crate::Result;
-use crate::lowrank::{Factors, Fit, RowObjective};
+use crate::lowrank::{Factors, Fit, Loss, RowObjective};
 use crate::solvers::driver::{self, Progress, Rule};
 use crate::solvers::{Options, Status};
 
@@ -95,7 +95,10 @@ pub fn solve_penalised(
         (report.objective, report.gap) = (best.objective, best.gap);
     }
     let settled = rule.standing.last;
-    problem.fit(&settled, report, |s| RowObjective { clip: weights.clip, ridge: weights.lam / s })
+    problem.fit(&settled, report, |s| RowObjective {
+        loss: Loss::huber(weights.clip),
+        ridge: weights.lam / s,
+    })
 }
 
 impl Penalised<'_, '_> {
@@ -153,14 +156,15 @@ impl Rule for Penalised<'_, '_> {
     fn confirm(&mut self, estimate: Progress, goal: f64) -> Result<Progress> {
         self.standing.last = self.standing.last.settle(self.problem)?;
         if !self.convex() {
-            let loss = self.standing.last.loss(self.problem, self.clip, self.by_entries)?;
+            let loss =
+                self.standing.last.loss(self.problem, Loss::huber(self.clip), self.by_entries)?;
             self.set_loss(loss);
             return Ok(self.progress(estimate.measure));
         }
 
         // The dual point is the clipped residual R, times the best c with c·‖R‖₂ ≤ λ and c ≤ 1.
         let (candidate, right) = (
-            self.standing.last.residual(self.clip, self.by_entries),
+            self.standing.last.residual(Loss::huber(self.clip), self.by_entries),
             self.standing.last.right.clone(),
         );
         let examined = Examined::new(self.problem, candidate, right.view())?;

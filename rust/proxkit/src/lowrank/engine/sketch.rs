@@ -30,6 +30,13 @@ pub struct Window {
     pub max_rank: usize,
 }
 
+impl Window {
+    /// A basis for a fixed rank has no gap to look for, and needs few spare columns.
+    fn max_width(self, n: usize) -> usize {
+        (self.max_rank.min(n) + 2).next_multiple_of(4)
+    }
+}
+
 /// Approximate singular triplets of Z, with U = B·`to_left`.
 pub struct Ritz {
     pub values: Vec<f64>,
@@ -118,7 +125,7 @@ impl Sketch {
         };
         let least = if self.floor.1 > 0 { self.floor.0 } else { 0 };
         self.floor.1 = self.floor.1.saturating_sub(1);
-        let wanted = wanted.min(width_for(window.max_rank.min(n))).max(least).min(n);
+        let wanted = wanted.min(window.max_width(n)).max(least).min(n);
         if full && pressing {
             self.floor = (wanted, 1);
         }

@@ -9,9 +9,10 @@ use super::{
 use crate::Real;
 use crate::linalg::product::multiply_into;
 use crate::linalg::vector::{max_of, sum_serial};
+use crate::lowrank::Loss;
 use crate::runtime::vectorized;
 
-/// Promotes the pending iterate L, measures it, and sketches Z = Y + clip(M − Y) at the
+/// Promotes the pending iterate L, measures it, and sketches Z = Y + slope(M − Y) at the
 /// extrapolated Y = L + β·(L − the iterate before).
 #[derive(Serialize, Deserialize)]
 pub struct Descend {
@@ -19,10 +20,8 @@ pub struct Descend {
     /// The right factors of L and of the iterate before.
     pub rights: [Array2<f64>; 2],
     pub beta: f64,
-    /// Where the step clips residuals.
-    pub clip: f64,
-    /// Where the loss that is reported turns linear.
-    pub loss_clip: f64,
+    /// The loss that the step follows, and the one that is reported.
+    pub losses: [Loss; 2],
     pub basis: Array2<f64>,
     /// Whether to sample |M − L|.
     pub sampling: Option<Sampling>,
@@ -44,33 +43,24 @@ summary! {
     }
 }
 
-/// The residual clipped to ±`clip`, and 0 at a missing cell: the Huber loss's slope.
-#[inline(always)]
-pub fn influence<T: Real>(residual: T, clip: T) -> T {
-    if residual.is_nan() { T::zero() } else { residual.clip(clip) }
-}
-
-/// r²/2 up to `clip` and linear beyond; 0 at a missing cell.
-#[inline(always)]
-pub fn huber<T: Real>(residual: T, clip: T) -> T {
-    let slope = residual.clip(clip);
-    if residual.is_nan() { T::zero() } else { slope * (residual - T::of(0.5) * slope) }
-}
-
 /// Turns M into Z, and returns the loss at L.
-fn step<T: Real>(data: &mut [T], [now, before]: [&[T]; 2], beta: T, clips: [T; 2]) -> f64 {
+fn step<T: Real>(data: &mut [T], [now, before]: [&[T]; 2], beta: T, losses: [Loss<T>; 2]) -> f64 {
     vectorized(
         #[inline(always)]
         move || {
             // Locals, so that the loops need not load them, which would keep them from vectorising.
-            let (beta, [clip, loss_clip], mut loss) = (beta, clips, 0.0);
+            let (beta, [followed, reported], mut loss) = (beta, losses, 0.0);
             for ((z, now), before) in
                 data.chunks_mut(RUN).zip(now.chunks(RUN)).zip(before.chunks(RUN))
             {
-                loss += sum_serial([z, now], move |[m, l]| huber(m - l, loss_clip));
+                loss += sum_serial(
+                    [z, now],
+                    #[inline(always)]
+                    move |[m, l]| reported.value(m - l),
+                );
                 for ((z, &now), &before) in z.iter_mut().zip(now).zip(before) {
                     let y = now + beta * (now - before);
-                    *z = y + influence(*z - y, clip);
+                    *z = y + followed.slope(*z - y);
                 }
             }
             loss
@@ -83,7 +73,7 @@ impl Descend {
         let rights = self.rights.each_ref().map(narrow::<T>);
         let mut overlaps =
             rights.each_ref().map(|right| Array2::<T>::zeros((right.ncols(), self.basis.ncols())));
-        let (beta, clip, loss_clip) = (T::of(self.beta), T::of(self.clip), T::of(self.loss_clip));
+        let (beta, losses) = (T::of(self.beta), self.losses.map(|loss| loss.times(1.0)));
         let [mut data, mut now, mut before] = <[Sheet<T>; 3]>::default();
         let (mut sketcher, mut found) = (Sketcher::new(&self.basis), Descended::default());
         for tile in tiles {
@@ -105,8 +95,7 @@ impl Descend {
                     sampling.in_tile(rows, tile).map(|cell| (data[cell] - now[cell]).abs().wide());
                 found.sample.extend(sizes.filter(|size| !size.is_nan()));
             }
-            found.loss +=
-                step(&mut data.entries, [&now.entries, &before.entries], beta, [clip, loss_clip]);
+            found.loss += step(&mut data.entries, [&now.entries, &before.entries], beta, losses);
             let image = sketcher.add(data.view());
             for (left, overlap) in lefts.iter().zip(&mut overlaps) {
                 multiply_into(1.0, left.t(), image.view(), 1.0, overlap.view_mut());

@@ -3,19 +3,20 @@
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::{Pass, Rows, Sheet, Tile, huber, influence, summary};
+use super::{Pass, Rows, Sheet, Tile, summary};
 use crate::Real;
 use crate::linalg::indexed::{Indexed, Table};
 use crate::linalg::product::{add_lower_gram, mirror_lower, multiply, multiply_into};
 use crate::linalg::vector::sum_serial;
+use crate::lowrank::Loss;
 use crate::lowrank::data::Cells;
 use crate::runtime::vectorized;
 
 /// A matrix that is zero at missing cells.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Candidate {
-    /// clip(M − L, `clip`) for L = left·`rotation`·`right`ᵀ, taken over dense tiles or `by_entries`.
-    Residual { rotation: Array2<f64>, right: Array2<f64>, clip: f64, by_entries: bool },
+    /// The slope of `loss` at M − L, for L = left·`rotation`·`right`ᵀ, taken over dense tiles or `by_entries`.
+    Residual { rotation: Array2<f64>, right: Array2<f64>, loss: Loss, by_entries: bool },
     /// The multiplier of principal component pursuit, over λ.
     Multiplier { clip: f64 },
     /// That multiplier after its repair.
@@ -38,7 +39,7 @@ summary! {
         alignment: f64,
         /// ‖R‖².
         energy: f64,
-        /// The Huber loss of a residual.
+        /// The loss of a residual.
         loss: f64,
     }
 }
@@ -63,13 +64,17 @@ impl Probe {
                     let (m, r) = (&data.entries[..], &mut sheet.entries[..]);
                     let observed = |m: f64, value: f64| if m.is_nan() { 0.0 } else { value };
                     match self.candidate {
-                        Candidate::Residual { clip, .. } => {
+                        Candidate::Residual { loss, .. } => {
                             found.loss += if self.again {
                                 0.0
                             } else {
-                                sum_serial([m, r], |[m, l]| huber(m - l, clip))
+                                sum_serial(
+                                    [m, r],
+                                    #[inline(always)]
+                                    move |[m, l]| loss.value(m - l),
+                                )
                             };
-                            r.iter_mut().zip(m).for_each(|(r, m)| *r = influence(m - *r, clip));
+                            r.iter_mut().zip(m).for_each(move |(r, m)| *r = loss.slope(m - *r));
                         }
                         Candidate::Multiplier { clip } => {
                             let inverse = clip.recip();

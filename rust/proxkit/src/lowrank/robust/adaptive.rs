@@ -5,7 +5,7 @@ use ndarray::Array1;
 use super::{Split, rank, require_dense};
 use crate::lowrank::engine::{Descent, Iterate, Level, Look, Problem, Window};
 use crate::lowrank::passes::{Sampling, quantile};
-use crate::lowrank::{Data, Factors, Outliers, RowObjective};
+use crate::lowrank::{Data, Factors, Loss, Outliers, RowObjective};
 use crate::solvers::Options;
 use crate::solvers::driver::{self, Defaults, Progress, Rule};
 use crate::{Error, Result};
@@ -14,6 +14,8 @@ use crate::{Error, Result};
 const MEDIAN_DEVIATION: f64 = 0.6745;
 /// Where the loss turns linear, in noise levels.
 const CLIP: f64 = 2.0;
+/// Where a residual stops pulling on the fit, in noise levels.
+const REJECT: f64 = 16.0;
 /// The threshold on further components is this times the clip level times √m: above what noise gives.
 const THRESHOLD: f64 = 1.25;
 /// A component this many times that threshold is not shrunk.
@@ -24,7 +26,7 @@ const DEAD_BAND: f64 = 0.02;
 /// Splits M with no weights to choose.
 ///
 /// It finds the components that stand clear of the rest and fits them without shrinkage, under a
-/// Huber loss set by the noise level that it estimates. Further components are shrunk. With `rank`
+/// loss set by the noise level that it estimates, which ignores gross outliers. Further components are shrunk. With `rank`
 /// given, it fits that many and no more. Outliers are the residuals too large to be noise.
 pub fn robust_pca<'a>(
     m: impl Into<Data<'a>>,
@@ -50,13 +52,13 @@ pub fn robust_pca<'a>(
 
         let scale = rule.problem.executor.scale;
         let (noise, threshold, settled) = (rule.noise / scale, rule.threshold() / scale, rule.last);
+        let loss = Loss { clip: CLIP * noise, reject: rule.reject / scale };
         // No clean cell is likely to reach this, however many there are.
         let outlying = noise * (2.0 * (20.0 * problem.observed as f64).ln()).sqrt();
         let ridge = |s: &Array1<f64>| {
             (0..s.len()).map(|c| if c < free { 0.0 } else { threshold / s[c] }).collect()
         };
-        let fit = problem
-            .fit(&settled, report, |s| RowObjective { clip: CLIP * noise, ridge: ridge(s) })?;
+        let fit = problem.fit(&settled, report, |s| RowObjective { loss, ridge: ridge(s) })?;
         Ok(Split { fit, outliers: Outliers::Above(outlying), residual: None, noise: Some(noise) })
     })
 }
@@ -73,8 +75,11 @@ struct Adaptive<'p, 'a> {
     open: bool,
     /// A free component is kept only above this, so that none grows on the errors of a larger one.
     gate: Level,
+    steps: usize,
     noise: f64,
     least_noise: f64,
+    /// Infinite until the convex loss has brought every row near its place.
+    reject: f64,
     /// Changes of the noise level that reversed the one before; each widens the dead band.
     reversals: (i32, bool),
 }
@@ -92,7 +97,7 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         // Exact data still needs a clip level: far below its spread, and above its rounding errors.
         let rounding = if problem.single_input { 3e-7 } else { 1e-11 };
         let least_noise =
-            (1e-9 * quantile(&mut sample, 0.5)).max(rounding * problem.typical).max(1e-290);
+            (1e-7 * quantile(&mut sample, 0.5)).max(rounding * problem.typical).max(1e-290);
         let (noise, top) =
             ((problem.typical / MEDIAN_DEVIATION).max(least_noise), start.values.first().copied());
         let descent = Descent::new(problem, start.clone(), free);
@@ -105,14 +110,20 @@ impl<'p, 'a> Adaptive<'p, 'a> {
             estimated,
             open: false,
             gate,
+            steps: 0,
             noise,
             least_noise,
+            reject: f64::INFINITY,
             reversals: (0, false),
         };
         let look = rule.look()?;
         rule.gate.start(look.ritz.top());
         rule.finish(look);
         Ok(rule)
+    }
+
+    fn loss(&self) -> Loss {
+        Loss { clip: CLIP * self.noise, reject: self.reject }
     }
 
     fn threshold(&self) -> f64 {
@@ -133,8 +144,8 @@ impl<'p, 'a> Adaptive<'p, 'a> {
     }
 
     fn look(&mut self) -> Result<Look> {
-        let (clip, sampling) = (CLIP * self.noise, Sampling::of(self.problem.cells() as usize));
-        self.descent.look(self.problem, [clip, clip], self.window(), Some(sampling), false)
+        let (loss, sampling) = (self.loss(), Sampling::of(self.problem.cells() as usize));
+        self.descent.look(self.problem, [loss, loss], self.window(), Some(sampling), false)
     }
 
     /// The values of the next iterate.
@@ -156,6 +167,7 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         let values = self.kept(&look.ritz.values);
         let room = values.len().max(self.free);
         let stride = self.descent.finish(self.problem, &look, values.clone(), room, self.window());
+        let (moved, clip) = (look.found.moved.0, CLIP * self.noise);
         let noise_moved = self.follow_noise(&mut look);
         let noise_settled = noise_moved < 0.1;
 
@@ -178,6 +190,17 @@ impl<'p, 'a> Adaptive<'p, 'a> {
             changed = !self.open || free > self.free;
             (self.free, self.open) = (free, self.open || noise_settled);
         }
+        // A row that is still far from its place moves by about the clip level in every step.
+        changed |= self.reject.is_infinite();
+        if self.reject.is_finite()
+            || (self.gate.reached()
+                && self.last.rank() == look.iterate.rank()
+                && self.steps > 1
+                && moved < 0.6 * clip)
+        {
+            self.reject = REJECT * self.noise.max(moved);
+        }
+        self.steps += 1;
         self.last = look.iterate;
         stride
             .max(if changed { 1.0 } else { noise_moved } * self.noise * self.problem.cells().sqrt())
@@ -241,7 +264,7 @@ impl Rule for Adaptive<'_, '_> {
 
     fn confirm(&mut self, estimate: Progress, _goal: f64) -> Result<Progress> {
         self.last = self.last.settle(self.problem)?;
-        let loss = self.last.loss(self.problem, CLIP * self.noise, false)?;
+        let loss = self.last.loss(self.problem, self.loss(), false)?;
         Ok(self.progress(loss, self.threshold(), estimate.measure))
     }
 }

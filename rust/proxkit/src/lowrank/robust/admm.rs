@@ -7,6 +7,7 @@ use ndarray::Array2;
 use crate::Result;
 use crate::linalg::eigen::Symmetric;
 use crate::linalg::product::scale_columns;
+use crate::lowrank::Loss;
 use crate::lowrank::engine::{
     Examined, Iterate, Problem, Ritz, SINGLE_LIMIT, Sketch, Standing, Window,
 };
@@ -151,7 +152,7 @@ impl<'p, 'a> Admm<'p, 'a> {
         self.standing.last = self.standing.last.settle(self.problem)?;
         // The Huber loss over a vanishing clip level is the absolute value.
         let bend = 1e-100;
-        let misfit = self.standing.last.loss(self.problem, bend, false)? / bend;
+        let misfit = self.standing.last.loss(self.problem, Loss::huber(bend), false)? / bend;
         self.standing.objective = self.standing.last.nuclear_norm() + self.lam * misfit;
         Ok(self.progress(1.0))
     }

@@ -7,7 +7,7 @@ use super::{Split, require_dense};
 use crate::error::positive;
 use crate::lowrank::engine::Problem;
 use crate::lowrank::passes::Support;
-use crate::lowrank::{Data, Factors, Notice, Outliers, RowObjective};
+use crate::lowrank::{Data, Factors, Loss, Notice, Outliers, RowObjective};
 use crate::runtime::memory;
 use crate::solvers::Options;
 use crate::solvers::driver::{self, Defaults};
@@ -54,8 +54,10 @@ pub fn pcp<'a>(
         let marks = if problem.executor.transposed { marks.reversed_axes() } else { marks };
         // A Huber loss with a narrow bend stands in for the absolute value.
         let bend = clip * report.gap.unwrap_or(1.0).clamp(1e-9, 1e-2) / problem.executor.scale;
-        let mut fit = problem
-            .fit(&settled, report, |s| RowObjective { clip: bend, ridge: bend / weight / s })?;
+        let mut fit = problem.fit(&settled, report, |s| RowObjective {
+            loss: Loss::huber(bend),
+            ridge: bend / weight / s,
+        })?;
         if lam.is_some() && problem.typical > 0.0 && fit.report.converged() {
             fit.notices.extend((fit.factors.rank() == 0).then_some(Notice::NoLowRank("raise lam")));
             fit.notices.extend(

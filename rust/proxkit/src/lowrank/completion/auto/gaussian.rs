@@ -259,7 +259,7 @@ impl Em {
         driver::run(
             self,
             options,
-            Defaults { required: 3e-5, wanted: 1e-12, patience: 1, max_iter: 1000 },
+            Defaults { required: 1e-4, wanted: 1e-12, patience: 1, max_iter: 1000 },
         )
     }
 
