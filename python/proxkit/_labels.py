@@ -1,5 +1,6 @@
 """Names for rows and columns: those of a DataFrame, and the ids of a long table."""
 
+import numbers
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
@@ -69,9 +70,22 @@ class FrameLabels(Stored):
 
 
 def _as_ids(value: Any) -> NDArray[Any]:
+    """Ids as an array. Where NumPy would change them, they stay Python objects."""
+    if isinstance(value, list) and any(isinstance(id_, tuple) for id_ in value):
+        return np.fromiter(value, object, len(value))
     ids = np.asarray(value)
-    # NumPy would turn the 7 of [7, "a"] into "7".
-    return np.asarray(value, dtype=object) if ids.dtype.kind in "US" else ids
+    # NumPy makes "7" of the 7 in [7, "a"], and one float of the ids 2⁶³ and 2⁶³ + 1 next to a -1.
+    changed = ids.dtype.kind in "US" or (ids.dtype.kind == "f" and isinstance(value, list | tuple))
+    return np.asarray(value, dtype=object) if changed else ids
+
+
+def _sort_of(ids: NDArray[Any]) -> str | None:
+    """Whether the ids are all "text" or all "numbers"."""
+    types = set(map(type, ids.flat)) if ids.dtype.kind == "O" else {ids.dtype.type}
+    for sort, base in (("text", str), ("numbers", numbers.Number)):
+        if types and all(issubclass(found, base) for found in types):
+            return sort
+    return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,9 +116,19 @@ class Ids(Stored):
     def _positions(self) -> dict[Any, int]:
         return {id_: position for position, id_ in enumerate(self.values.tolist())}
 
+    @cached_property
+    def _sort(self) -> str | None:
+        return _sort_of(self.values)
+
     def find(self, wanted: Any) -> NDArray[np.intp]:
         """The position of each id, or -1 for one that was not seen."""
         ids = _as_ids(wanted)
+        if self.values.dtype.kind in "mM" and ids.dtype.kind == "O":
+            # Python's dates and times do not compare equal to NumPy's.
+            ids = ids.astype(self.values.dtype.type)
+        elif {self._sort, (sort := _sort_of(ids))} == {"text", "numbers"}:
+            # Taking "7" for an unseen id, where the fit has 7, would hide the mistake.
+            raise TypeError(f"the ids must be {self._sort}, as in the fit, but they are {sort}")
         if ids.dtype.kind == self.values.dtype.kind != "O":
             nearest = np.searchsorted(self.values, ids).clip(max=len(self.values) - 1)
             return np.where(self.values[nearest] == ids, nearest, -1)
