@@ -1,0 +1,24 @@
+"""The optional packages stay optional."""
+
+import pytest
+from references import run_python
+
+OPTIONAL = ["dask", "joblib", "matplotlib", "pandas", "polars", "sklearn"]
+
+
+def loaded_by(code):
+    return run_python(f"import sys\n{code}\nprint(*sorted({{*sys.modules}} & {{*{OPTIONAL}}}))")
+
+
+def test_importing_and_solving_load_none_of_them():
+    code = """
+import proxkit as pk
+pk.robust_pca([[1, 2], [2, 4]]).low_rank
+pk.complete(pk.Triplets(["a", "a", "b"], [1, 2, 1], [3, 4, 5])).predict("b", 2)
+"""
+    assert loaded_by(code).split() == []
+
+
+@pytest.mark.parametrize(("module", "other"), [("plot", "sklearn"), ("sklearn", "matplotlib")])
+def test_one_extra_does_not_need_another(module, other):
+    assert other not in loaded_by(f"import proxkit.{module}").split()
