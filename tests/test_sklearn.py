@@ -84,6 +84,11 @@ def test_the_imputer_fills_new_rows_and_keeps_their_cells(truth, gappy, estimato
     assert relative_error(filled[~seen], truth[150:][~seen]) < 0.05
 
 
+def test_n_components_keeps_the_leading_ones_of_a_convex_fit(gappy):
+    whole, leading = (RobustPCA(n, method="pcp").fit_transform(gappy) for n in (None, 1))
+    np.testing.assert_array_equal(leading, whole[:, :1])
+
+
 def test_a_new_rows_outlier_stays_out_of_its_coordinates():
     fitted, row = RobustPCA().fit(one_spike()), [[2] * 9 + [52]]
     np.testing.assert_allclose(fitted.inverse_transform(fitted.transform(row)), 2, atol=1e-6)
@@ -142,7 +147,8 @@ def test_a_text_column_is_named():
     ("estimator", "message"),
     [
         (RobustPCA(method="svd"), "^method must be one of"),
-        (RobustPCA(2, method="pcp"), "^n_components is for method='robust_pca'"),
+        (RobustPCA(lam_sparse=1), "^lam_sparse is for method='pcp'"),
+        (RobustPCA(-1, method="pcp"), "^n_components must be nonnegative"),
         (RobustPCA(method="sparse_plus_low_rank", lam_sparse=1), "needs lam_nuclear"),
         (RobustPCA(21), "at most 20"),
         (LowRankImputer(rank=2), "^rank is for method='hard_impute'"),

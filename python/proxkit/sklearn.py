@@ -19,7 +19,7 @@ from sklearn.base import (
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._arrays import Floats, as_float
+from ._arrays import Floats, as_count, as_float
 from ._complete import Completion, Validation, complete
 from ._completion import hard_impute, soft_impute
 from ._fits import Fit
@@ -48,6 +48,7 @@ class _LowRankTransformer(TransformerMixin, BaseEstimator):
     """Checks input, runs the call that `method` names, and pickles with a format version."""
 
     _methods: ClassVar[dict[str, _Method]]
+    _for_every_method: ClassVar[tuple[str, ...]] = ()
     method: str
     tol: float | None
     max_iter: int | None
@@ -76,9 +77,10 @@ class _LowRankTransformer(TransformerMixin, BaseEstimator):
             if getattr(self, name) is None:
                 raise ValueError(f"method={self.method!r} needs {name}")
         # Ignored in silence, a parameter would make a search over it meaningless.
+        used = chosen.parameters + self._for_every_method
         for other, method in self._methods.items():
             for name in method.parameters:
-                if name not in chosen.parameters and getattr(self, name) != getattr(defaults, name):
+                if name not in used and getattr(self, name) != getattr(defaults, name):
                     raise ValueError(f"{name} is for method={other!r}, not {self.method!r}")
         return chosen
 
@@ -126,7 +128,8 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, _LowRankTransformer):
     """Components that outlying cells do not bend. Like `TruncatedSVD`, it does not centre X.
 
     Args:
-        n_components: The rank, for "robust_pca". Left out, it is found from the data.
+        n_components: The rank that "robust_pca" fits; for the other methods, the most components
+            to keep. Left out, it is found from the data.
         method: The call that fits.
         lam_sparse: The weight of the outliers, for "sparse_plus_low_rank" and, if wanted, "pcp".
         lam_nuclear: The weight of the nuclear norm, for "sparse_plus_low_rank".
@@ -135,8 +138,8 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, _LowRankTransformer):
     Attributes:
         components_: Orthonormal rows, of shape (n_components_, n_features_in_).
         singular_values_: Those of the low-rank part of the training data.
-        n_components_: The rank of the fit.
-        n_iter_: The iterations that it took.
+        n_components_: How many there are.
+        n_iter_: The iterations that the fit took.
     """
 
     _methods: ClassVar[dict[str, _Method]] = {
@@ -144,6 +147,7 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, _LowRankTransformer):
         "pcp": _Method(pcp, optional=("lam_sparse",)),
         "sparse_plus_low_rank": _Method(sparse_plus_low_rank, ("lam_sparse", "lam_nuclear")),
     }
+    _for_every_method = ("n_components",)
 
     def __init__(
         self,
@@ -168,18 +172,21 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, _LowRankTransformer):
 
     def fit(self, X: Any, y: object = None) -> Self:
         """Finds the components of X, in which NaN is a missing cell."""
+        limit = None if self.n_components is None else as_count(self.n_components, "n_components")
         self._model = model = _without_rows(self._solve(X))
-        self.components_, self.singular_values_ = model.Vt, model.s
-        self.n_components_ = self._n_features_out = model.rank
+        self.components_, self.singular_values_ = model.Vt[:limit], model.s[:limit]
+        self.n_components_ = self._n_features_out = len(self.components_)
         if model.rank == 0:
-            warn("RobustPCA found no component, so transform gives no column; set n_components")
+            remedy = "set n_components" if self.method == "robust_pca" else "change the weights"
+            warn(f"RobustPCA found no component, so transform gives no column; {remedy}")
         return self
 
     def transform(self, X: Any) -> Floats:
         """The coordinates of each row's low-rank part; NaN for a row with no observed cell."""
         cells = self._cells(X)
         rows = self._model._project(Matrix(cells))
-        return np.where(rows.known_rows[:, None], rows.u * rows.s, np.nan).astype(cells.dtype)
+        coordinates = (rows.u * rows.s)[:, : self.n_components_]
+        return np.where(rows.known_rows[:, None], coordinates, np.nan).astype(cells.dtype)
 
     def inverse_transform(self, X: Any) -> Floats:
         """The rows with these coordinates; NaN in a column that `fit` never observed."""
