@@ -16,14 +16,17 @@ from sklearn.utils import estimator_checks
 import proxkit as pk
 from proxkit.sklearn import LowRankImputer, RobustPCA
 
+FIXED_RANK = RobustPCA(2)
+WEIGHTED = RobustPCA(method="sparse_plus_low_rank", lam_sparse=1.0, lam_nuclear=2.0)
+SOFT, HARD = LowRankImputer("soft_impute", lam=0.5), LowRankImputer("hard_impute", rank=2)
 ESTIMATORS = [
     RobustPCA(),
-    RobustPCA(2),
+    FIXED_RANK,
     RobustPCA(method="pcp"),
-    RobustPCA(method="sparse_plus_low_rank", lam_sparse=1.0, lam_nuclear=2.0),
+    WEIGHTED,
     LowRankImputer(),
-    LowRankImputer("soft_impute", lam=0.5),
-    LowRankImputer("hard_impute", rank=2),
+    SOFT,
+    HARD,
 ]
 each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
 
@@ -41,9 +44,11 @@ def gappy(rng, truth):
 
 # The checks fit noise, in which there is rightly no component.
 @pytest.mark.filterwarnings("ignore:RobustPCA found no component")
-@pytest.mark.parametrize("estimator", [RobustPCA(), RobustPCA(1), LowRankImputer()], ids=repr)
+@each_estimator
 def test_scikit_learns_own_checks(estimator):
-    estimator_checks.check_estimator(estimator, on_skip=None)
+    # Some of the checks have only two columns.
+    narrow = clone(HARD).set_params(rank=1) if estimator is HARD else estimator
+    estimator_checks.check_estimator(narrow, on_skip=None)
 
 
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
@@ -65,9 +70,9 @@ def test_scikit_learns_checks_of_names_and_output(estimator, check):
 @pytest.mark.parametrize(
     ("estimator", "call"),
     [
-        (ESTIMATORS[1], lambda X: pk.robust_pca(X, 2)),
+        (FIXED_RANK, lambda X: pk.robust_pca(X, 2)),
         (RobustPCA(method="pcp", lam_sparse=0.1), lambda X: pk.pcp(X, 0.1)),
-        (ESTIMATORS[3], lambda X: pk.sparse_plus_low_rank(X, 1.0, 2.0)),
+        (WEIGHTED, lambda X: pk.sparse_plus_low_rank(X, 1.0, 2.0)),
     ],
 )
 def test_robust_pca_is_the_call_that_it_names(gappy, estimator, call):
@@ -77,7 +82,7 @@ def test_robust_pca_is_the_call_that_it_names(gappy, estimator, call):
     np.testing.assert_allclose(restored, fit.transform(gappy), atol=1e-10)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS[4:], ids=repr)
+@pytest.mark.parametrize("estimator", [LowRankImputer(), SOFT, HARD], ids=repr)
 def test_the_imputer_fills_new_rows_and_keeps_their_cells(truth, gappy, estimator):
     filled, seen = clone(estimator).fit(gappy[:150]).transform(gappy[150:]), ~np.isnan(gappy[150:])
     np.testing.assert_array_equal(filled[seen], gappy[150:][seen])
@@ -176,7 +181,7 @@ def test_a_later_format_is_refused():
         RobustPCA().__setstate__(state)
 
 
-@pytest.mark.parametrize("estimator", [ESTIMATORS[1], *ESTIMATORS[5:]], ids=repr)
+@pytest.mark.parametrize("estimator", [FIXED_RANK, SOFT, HARD], ids=repr)
 def test_a_fitted_estimator_keeps_less_than_a_number_a_row(rng, estimator):
     fitted = clone(estimator).fit(low_rank(rng, 2000, 10, 2))
     assert len(pickle.dumps(fitted)) < 8 * 2000
