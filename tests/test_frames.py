@@ -122,8 +122,8 @@ def test_an_unseen_id_gets_the_offsets_under_complete(rng):
     stars = 3 + user_offsets[users] + item_offsets[items] + rng.normal(0, 0.2, 900)
     ratings = pk.Triplets(users, items, stars)
     result = pk.complete(ratings, "ratings")
-    assert np.corrcoef(result.predict(999, range(30)), item_offsets)[0, 1] > 0.95
-    assert np.corrcoef(result.predict(range(60), 999), user_offsets)[0, 1] > 0.95
+    np.testing.assert_allclose(result.predict(999, range(30)), 3 + item_offsets, atol=0.25)
+    np.testing.assert_allclose(result.predict(range(60), 999), 3 + user_offsets, atol=0.25)
     assert result.predict(999, 999) == pytest.approx(ratings.values.mean())
     with pytest.raises(ValueError, match="rows has the id 999"):
         pk.soft_impute(ratings, 1.0).predict(999, 0)
@@ -173,3 +173,19 @@ def test_ids_survive_pickle(table, cells):
     rows, cols, values = cells
     result = pk.complete(pk.Triplets(rows, table.columns[cols], values))
     assert pickle.loads(pickle.dumps(result)).predict(3, "c") == result.predict(3, "c")
+
+
+def test_polars_columns_are_matched_by_name(rng):
+    frame = pl.DataFrame(
+        rng.standard_normal((40, 2)) @ rng.standard_normal((2, 4)), schema=list("abcd")
+    )
+    as_pandas = pd.DataFrame(frame.to_numpy(), columns=frame.columns)
+    for fitted in (frame, as_pandas):
+        fit = pk.hard_impute(fitted, 2)
+        for new_rows in (frame[list("dcba")], as_pandas[list("dcba")]):
+            np.testing.assert_allclose(fit.transform(new_rows), frame, atol=1e-8)
+
+
+def test_an_array_that_joblib_maps_counts_as_in_memory():
+    results = joblib.Parallel(2)(joblib.delayed(pk.complete)(np.ones((20_000, 10))) for _ in "a")
+    assert (results[0].filled == 1).all()

@@ -121,6 +121,13 @@ def test_robust_pca_needs_no_tuning(rng, kind):
     assert np.count_nonzero((result.sparse != 0) != (sparse != 0)) <= 2
 
 
+@pytest.mark.parametrize(("shape", "rank"), [((60, 6), 2), ((40, 8), 3), ((12, 12), 4)])
+def test_small_clean_matrices(rng, shape, rank):
+    for _ in range(20):
+        low = low_rank(rng, *shape, rank)
+        assert relative_error(pk.robust_pca(low).low_rank, low) < 1e-6
+
+
 def test_pure_noise_and_heavy_tails(rng):
     noise = pk.robust_pca(rng.standard_normal(SHAPE))
     assert (noise.rank, noise.sparse.any()) == (0, False)

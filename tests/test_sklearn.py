@@ -181,7 +181,7 @@ def test_a_later_format_is_refused():
         RobustPCA().__setstate__(state)
 
 
-@pytest.mark.parametrize("estimator", [FIXED_RANK, SOFT, HARD], ids=repr)
+@pytest.mark.parametrize("estimator", [FIXED_RANK, SOFT, HARD, LowRankImputer()], ids=repr)
 def test_a_fitted_estimator_keeps_less_than_a_number_a_row(rng, estimator):
     fitted = clone(estimator).fit(low_rank(rng, 2000, 10, 2))
     assert len(pickle.dumps(fitted)) < 8 * 2000

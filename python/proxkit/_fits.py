@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._arrays import Floats, is_sparse
-from ._labels import FrameLabels, IdLabels, Triplets, is_frame
+from ._labels import ColumnNames, FrameLabels, IdLabels, Labels, Triplets, is_frame
 from ._matrix import Form, Matrix, read_matrix
 from ._product import ESTIMATE, LOW_RANK, Product, Rule
 from ._run import Controls, Options, Result, controlled, summarise, warn
@@ -22,7 +22,7 @@ Job: TypeAlias = tuple[Form, tuple[Any, Any, Any] | None, Controls]
 class Labelled(Result):
     """A result about a matrix, which speaks in the caller's labels and precision."""
 
-    _labels: FrameLabels | IdLabels | None
+    _labels: Labels
     _dtype: np.dtype[Any]
 
     @property
@@ -73,7 +73,8 @@ class Labelled(Result):
         self, new_rows: Any, observed: Any
     ) -> tuple[Matrix, Callable[[Floats], Any]]:
         """New rows with their columns in the fitted order, and what gives a result their form."""
-        if is_frame(new_rows) and isinstance(self._labels, FrameLabels):
+        named = is_frame(new_rows) or is_frame(new_rows, "polars")
+        if named and isinstance(self._labels, ColumnNames):
             new_rows = self._labels.align(new_rows, "new_rows")
         one_row = (
             not (is_sparse(new_rows) or isinstance(new_rows, Triplets)) and np.ndim(new_rows) == 1

@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -45,28 +45,36 @@ def _column_values(column: Any, name: str) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class FrameLabels(Stored):
+class ColumnNames(Stored):
+    """The columns of a frame."""
+
+    columns: Any
+
+    def align(self, frame: Any, name: str) -> Any:
+        """A pandas or polars `frame` with its columns in this order."""
+        fitted, given = list(self.columns), list(frame.columns)
+        # A pandas index counts NaN labels as equal, which a list does not.
+        if fitted == given or (is_frame(frame) and frame.columns.equals(self.columns)):
+            return frame
+        missing = [column for column in fitted if column not in frame.columns]
+        extra = [column for column in given if column not in self.columns]
+        if missing or extra:
+            raise ValueError(f"{name} must have the fitted columns; missing {missing}, new {extra}")
+        if len(set(fitted)) < max(len(fitted), len(given)):
+            raise ValueError(f"{name} repeats a column name, so it must keep the fitted order")
+        return frame[fitted]
+
+
+@dataclass(frozen=True, eq=False)
+class FrameLabels(ColumnNames):
     """The index and columns of a pandas DataFrame."""
 
     index: Any
-    columns: Any
 
     def wrap(self, values: Floats, rows: slice = slice(None)) -> Any:
         import pandas as pd
 
         return pd.DataFrame(values, index=self.index[rows], columns=self.columns, copy=False)
-
-    def align(self, frame: Any, name: str) -> Any:
-        """`frame` with its columns in this order."""
-        if self.columns.equals(frame.columns):
-            return frame
-        missing = [column for column in self.columns if column not in frame.columns]
-        extra = [column for column in frame.columns if column not in self.columns]
-        if missing or extra:
-            raise ValueError(f"{name} must have the fitted columns; missing {missing}, new {extra}")
-        if not (self.columns.is_unique and frame.columns.is_unique):
-            raise ValueError(f"{name} repeats a column name, so it must keep the fitted order")
-        return frame[self.columns]
 
 
 def _as_ids(value: Any) -> NDArray[Any]:
@@ -142,6 +150,9 @@ class IdLabels(Stored):
 
     rows: Ids
     cols: Ids
+
+
+Labels: TypeAlias = ColumnNames | IdLabels | None
 
 
 class Triplets:

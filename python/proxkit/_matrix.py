@@ -10,7 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import Floats, as_float, as_mask, as_real, float_type, is_sparse
-from ._labels import FrameLabels, IdLabels, Ids, Triplets, frame_values, is_frame
+from ._labels import (
+    ColumnNames,
+    FrameLabels,
+    IdLabels,
+    Ids,
+    Labels,
+    Triplets,
+    frame_values,
+    is_frame,
+)
 from ._stored import Stored
 
 Shape: TypeAlias = tuple[int, int]
@@ -66,7 +75,7 @@ class Matrix(Stored):
 
     cells: Any
     observed: NDArray[np.bool_] | None = None
-    labels: FrameLabels | IdLabels | None = None
+    labels: Labels = None
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -82,6 +91,9 @@ class Matrix(Stored):
         """Whether the cells lie outside this process's own memory."""
         base = self.cells
         while isinstance(base, np.ndarray | memoryview):
+            # joblib hands its workers a large array as a map, but the caller had it in memory.
+            if "joblib_memmapping_folder" in str(getattr(base, "filename", "")):
+                return False
             base = base.obj if isinstance(base, memoryview) else base.base
         return isinstance(base, mmap.mmap) or self.lazy
 
@@ -102,10 +114,10 @@ class Matrix(Stored):
             from .dask import scatter
 
             return scatter(cells)
-        values = np.require(as_float(cells.data, "X"), requirements="CA")
+        values = np.require(as_float(cells.data, "X"), requirements=["C", "A"])
         if cells.format == "coo":
             return Listed(cells.shape, _positions(cells.row), _positions(cells.col), values)
-        starts = np.require(cells.indptr, np.int64, "CA")
+        starts = np.require(cells.indptr, np.int64, ["C", "A"])
         return Compressed(
             cells.shape, starts, _positions(cells.indices), values, cells.format == "csc"
         )
@@ -131,7 +143,7 @@ def _is_dask(value: object) -> bool:
 def _positions(indices: NDArray[Any]) -> NDArray[np.uint32]:
     if indices.size and not 0 <= indices.min() <= indices.max() < 2**32:
         raise ValueError("X is malformed: an index is negative, or 2³² or more")
-    indices = np.require(indices, requirements="CA")
+    indices = np.require(indices, requirements=["C", "A"])
     return indices.view(np.uint32) if indices.dtype == np.int32 else indices.astype(np.uint32)
 
 
@@ -160,8 +172,8 @@ def _require_matrix(cells: Any, name: str) -> None:
 
 
 def _from_dense(value: Any, name: str, observed: Any) -> Matrix:
-    labels = FrameLabels(value.index, value.columns) if is_frame(value) else None
-    masks = []
+    labels = FrameLabels(value.columns, value.index) if is_frame(value) else None
+    masks: list[Any] = []
     if labels or is_frame(value, "polars"):
         cells = frame_values(value, name)
     elif isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "biuf":
@@ -183,8 +195,9 @@ def _from_dense(value: Any, name: str, observed: Any) -> Matrix:
         masks.append(as_mask(observed, "observed"))
         if masks[-1].shape != cells.shape:
             raise ValueError(f"observed must have shape {cells.shape}, got {masks[-1].shape}")
+    names = ColumnNames(list(value.columns)) if is_frame(value, "polars") else None
     return Matrix(
-        cells, masks[0] & masks[1] if len(masks) == 2 else next(iter(masks), None), labels
+        cells, masks[0] & masks[1] if len(masks) == 2 else next(iter(masks), None), labels or names
     )
 
 

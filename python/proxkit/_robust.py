@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from . import _core
 from ._arrays import Floats, as_count, as_number, is_sparse
 from ._fits import Fit, FitOptions, Job, fit_fields, run
+from ._labels import Triplets
 from ._matrix import read_matrix
 from ._product import Rule, check_out
 
@@ -57,6 +58,8 @@ def _split(
     solver: str, M: Any, observed: Any, options: FitOptions, call: Callable[[Job], Any]
 ) -> Decomposition:
     matrix = read_matrix(M, "M", observed)
+    if isinstance(M, Triplets):
+        raise TypeError("M must be a dense matrix; pivot the long table, with NaN at missing cells")
     if is_sparse(getattr(matrix.cells, "_meta", matrix.cells)):
         raise TypeError(
             "M must be dense, since its unstored cells could be zeros or missing. For zeros, pass "

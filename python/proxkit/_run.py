@@ -108,7 +108,9 @@ def controlled(solver: str, options: Options) -> Iterator[Controls]:
 
         def show(*row: Any) -> None:
             state = State(*row)
-            bar.set_postfix_str(_nearness(state.gap, state.stationarity), refresh=False)
+            # A gap is proven only near the end; until then the bar shows its estimate.
+            name = "stationarity" if state.gap is None else "gap about"
+            bar.set_postfix_str(f"{name} {state.stationarity:.2g}", refresh=False)
             bar.update(max(state.iteration - bar.n, 1))
 
         controls.monitor = show
@@ -117,10 +119,6 @@ def controlled(solver: str, options: Options) -> Iterator[Controls]:
 
 def _someone_watches() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-
-
-def _nearness(gap: float | None, stationarity: float) -> str:
-    return f"stationarity {stationarity:.2g}" if gap is None else f"gap {gap:.2g}"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -161,7 +159,7 @@ def summarise(solver: str, report: Report) -> dict[str, Any]:
     """The fields of a `Result`. Warns if the run stopped short."""
     status, objective, gap, rows = report
     if status != "converged":
-        nearness = _nearness(gap, rows[-1][3])
+        nearness = f"stationarity {rows[-1][3]:.2g}" if gap is None else f"gap {gap:.2g}"
         message = (
             f"{solver} stopped at {nearness} after {len(rows)} iterations: {_WHY_SHORT[status]}"
         )

@@ -4,16 +4,18 @@ Each block and its state stay where the scheduler put them. A pass goes out as b
 come back merged. Scheduling, spilling and retries are Dask's.
 """
 
+# Much of Dask has no type annotations.
+# mypy: allow-untyped-calls
+
 import operator
 from dataclasses import replace
 from functools import reduce
 from itertools import accumulate, pairwise
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
-from dask.base import get_scheduler
+from dask.base import get_scheduler, persist
 from dask.delayed import delayed
 
 from ._arrays import float_type, is_sparse
@@ -56,7 +58,7 @@ def scatter(array: Any) -> Remote:
     blocks, ranges = _row_blocks(array)
     # A cluster can spill what it holds. A local scheduler cannot, so it reads each block anew.
     if hasattr(get_scheduler(collections=[array]), "__self__"):
-        blocks = list(dask.persist(*blocks))
+        blocks = list(persist(*blocks))
     states: list[Any] = [None] * len(blocks)
 
     def run_pass(request: bytes) -> bytes:
@@ -67,7 +69,7 @@ def scatter(array: Any) -> Remote:
         while len(summaries) > 1:
             groups = (summaries[at : at + _FAN_IN] for at in range(0, len(summaries), _FAN_IN))
             summaries = [delayed(_merge)(*group) for group in groups]
-        total, *states[:] = dask.persist(*summaries, *(pair[0] for pair in served))
+        total, *states[:] = persist(*summaries, *(pair[0] for pair in served))
         return bytes(total.compute())
 
     return Remote(array.shape, float_type(array.dtype) == np.float32, run_pass)

@@ -57,7 +57,7 @@ class _LowRankTransformer(TransformerMixin, BaseEstimator):
 
     def _solve(self, X: Any) -> Any:
         method, cells, seed = self._chosen_method(), self._cells(X, reset=True), self.random_state
-        # joblib hands large arrays to its workers as memory maps, which some calls refuse.
+        # Some calls refuse a memory map, and an estimator must not go on reading one.
         result = method.call(
             np.array(cells) if Matrix(cells).streamed else cells,
             *(getattr(self, name) for name in method.parameters),
@@ -262,7 +262,8 @@ class LowRankImputer(OneToOneFeatureMixin, _LowRankTransformer):
         result = self._solve(X)
         self._model: Completion | Fit
         if isinstance(result, Completion):
-            self._model = replace(result, _matrix=result._matrix.rows(slice(0)).copy())
+            no_rows = result._matrix.rows(slice(0)).copy()
+            self._model = replace(result, _native=result._native.without_rows(), _matrix=no_rows)
             self.validation_: Validation | None = result.validation
         else:
             self._model, self.validation_ = _without_rows(result), None

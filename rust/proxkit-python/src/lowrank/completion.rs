@@ -24,6 +24,10 @@ impl Completion {
         Ok((self.0.to_bytes().map_err(raised)?,))
     }
 
+    fn without_rows(&self) -> Self {
+        Self(self.0.clone().without_rows())
+    }
+
     #[getter]
     fn model(&self) -> &'static str {
         if self.0.model == Model::Table { "table" } else { "ratings" }

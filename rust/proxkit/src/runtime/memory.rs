@@ -60,3 +60,15 @@ fn advise_huge_pages(start: *const u8, bytes: usize) {
         unsafe { libc::madvise(first, whole_pages, libc::MADV_HUGEPAGE) };
     }
 }
+
+/// Returns freed memory to the system after a job on this many cells. glibc keeps the many small
+/// buffers of a solver's state, and they would count against the large arrays of its result.
+pub fn release(cells: usize) {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[allow(unsafe_code)]
+    if cells > 1 << 19 {
+        // SAFETY: it has no preconditions.
+        unsafe { libc::malloc_trim(0) };
+    }
+    let _ = cells;
+}

@@ -29,9 +29,14 @@ const GRACE: usize = 5;
 /// What makes this a model of ratings: offsets for rows and columns, and a penalty on each factor
 /// row that grows with the root of its count.
 #[derive(Clone, Copy)]
-pub struct Ratings {
-    /// The ridge on the offsets.
-    pub offset_ridge: f64,
+pub struct Ratings;
+
+impl Ratings {
+    /// An offset is shrunk as if a few more cells had been seen at the mean. It must stay cheaper
+    /// than a factor, or the factors would take its place.
+    pub fn offset_ridge(lam: f64) -> f64 {
+        (0.4 * lam).min(5.0)
+    }
 }
 
 /// The offsets come first: A = [row offsets, 1, …] and B = [1, column offsets, …].
@@ -130,9 +135,9 @@ impl Alternation {
             let (mut weighted, mut fixed) =
                 (vec![lam; self.right.ncols()], vec![0.0; self.right.ncols()]);
             // Weights average 1, so that λ means about the same with and without them.
-            let root_weight = self.ratings.map(|ratings| {
+            let root_weight = self.ratings.map(|_| {
                 weighted[..OFFSETS].fill(0.0);
-                (fixed[side], fixed[1 - side]) = (ratings.offset_ridge, f64::INFINITY);
+                (fixed[side], fixed[1 - side]) = (Ratings::offset_ridge(lam), f64::INFINITY);
                 if side == 0 { m as f64 / survey.row_roots } else { n as f64 / column_roots() }
             });
             Ridge { weighted, fixed, root_weight }

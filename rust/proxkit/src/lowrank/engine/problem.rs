@@ -6,7 +6,9 @@ use super::Iterate;
 use crate::linalg::product::scale_columns;
 use crate::linalg::random::{Random, seeded};
 use crate::linalg::vector::unit_scale;
-use crate::lowrank::passes::{Executor, Gather, Sampling, Seed, Survey, Surveyed, quantile};
+use crate::lowrank::passes::{
+    Executor, Gather, Retire, Sampling, Seed, Survey, Surveyed, quantile,
+};
 use crate::lowrank::{Data, Factors, Fit, Notice, RowObjective};
 use crate::runtime::{memory, parallel};
 use crate::solvers::driver::Defaults;
@@ -39,7 +41,11 @@ impl<'a> Problem<'a> {
     ) -> Result<R> {
         options.check()?;
         parallel::with_threads(options.threads, || {
-            solve(&mut Self::new(argument, data, options.seed)?)
+            let mut problem = Self::new(argument, data, options.seed)?;
+            let (solved, cells) = (solve(&mut problem), problem.observed);
+            drop(problem);
+            memory::release(cells);
+            solved
         })
     }
 
@@ -150,6 +156,8 @@ impl<'a> Problem<'a> {
         row_objective: impl FnOnce(&Array1<f64>) -> RowObjective,
     ) -> Result<Fit> {
         let (m, rank) = (self.executor.shape.0, settled.rank());
+        self.executor.run(&Retire)?;
+        memory::release(m * rank);
         // Signs are arbitrary: make each right vector's sum positive, so that a background is.
         let signs: Vec<f64> =
             settled.right.sum_axis(Axis(0)).iter().map(|sum| sum.signum()).collect();

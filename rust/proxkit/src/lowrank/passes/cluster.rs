@@ -74,7 +74,7 @@ macro_rules! by_label {
     ($bytes:expr, $function:ident $arguments:tt) => {
         by_label!($bytes, $function $arguments;
             Survey, SampleRows, Descend, Pursue, Support, Repair, Probe, SolveRows, ColumnCurvature,
-            Seed, LeftGram, RestoreBest, Gather)
+            Seed, LeftGram, RestoreBest, Retire, Gather)
     };
     ($bytes:expr, $function:ident $arguments:tt; $($pass:ty),+) => {
         match decode::<Label>($bytes)?.0 {

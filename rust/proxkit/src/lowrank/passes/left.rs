@@ -54,6 +54,25 @@ impl Pass for RestoreBest {
     }
 }
 
+/// Drops all state but the left factor, to make room for the result.
+#[derive(Serialize, Deserialize)]
+pub struct Retire;
+
+impl Pass for Retire {
+    const NAME: &str = "retire";
+    type Summary = ();
+
+    fn run(&self, _: &Rows, tiles: &mut [Tile]) {
+        for tile in tiles {
+            *tile = Tile {
+                rows: tile.rows.clone(),
+                left: std::mem::take(&mut tile.left),
+                ..Tile::default()
+            };
+        }
+    }
+}
+
 /// Brings home the left factor times this matrix. It runs once, for the result.
 #[derive(Serialize, Deserialize)]
 pub struct Gather(pub Array2<f64>);

@@ -1,15 +1,14 @@
-//! Robust PCA without weights: a Huber fit whose clip level follows the noise it finds.
+//! The rule under `robust_pca`: a robust fit whose loss follows the noise that it finds.
 
-use ndarray::Array1;
-
-use super::{Split, rank, require_dense};
+use crate::Result;
 use crate::lowrank::engine::{Descent, Iterate, Level, Look, Problem, Window};
 use crate::lowrank::passes::{Sampling, quantile};
-use crate::lowrank::{Data, Factors, Loss, Outliers, RowObjective};
-use crate::solvers::Options;
+use crate::lowrank::{Factors, Loss};
 use crate::solvers::driver::{self, Defaults, Progress, Rule};
-use crate::{Error, Result};
+use crate::solvers::{Options, Report};
 
+/// A ratio of consecutive singular values that marks the end of a group.
+pub const GAP: f64 = 2.5;
 /// The median of |x| for standard normal x.
 const MEDIAN_DEVIATION: f64 = 0.6745;
 /// Where the loss turns linear, in noise levels.
@@ -23,52 +22,23 @@ const FAR_ABOVE: f64 = 12.0;
 /// The noise level is left alone while its estimate is within this share of it.
 const DEAD_BAND: f64 = 0.02;
 
-/// Splits M with no weights to choose.
-///
-/// It finds the components that stand clear of the rest and fits them without shrinkage, under a
-/// loss set by the noise level that it estimates, which ignores gross outliers. Further components are shrunk. With `rank`
-/// given, it fits that many and no more. Outliers are the residuals too large to be noise.
-pub fn robust_pca<'a>(
-    m: impl Into<Data<'a>>,
-    rank: Option<usize>,
-    warm_start: Option<&Factors>,
-    options: &Options,
-) -> Result<Split> {
-    let data = m.into();
-    require_dense(&data)?;
-    let n = data.dim().0.min(data.dim().1);
-    if let Some(rank) = rank.filter(|&rank| rank > n && n > 0) {
-        return Err(Error::invalid(
-            "rank",
-            format!("must be at most {n}, the shorter side of M, got {rank}"),
-        ));
-    }
-    Problem::solve("M", &data, options, |problem| {
-        let free = rank.map_or_else(|| rank::estimate(problem, options.seed), Ok)?;
-        let defaults = Defaults { patience: 4, ..problem.defaults(1e-8) };
-        let start = problem.seed(warm_start)?;
-        let mut rule = Adaptive::new(problem, start, free, rank.is_none())?;
-        let report = driver::run(&mut rule, options, defaults)?;
-
-        let scale = rule.problem.executor.scale;
-        let (noise, threshold, settled) = (rule.noise / scale, rule.threshold() / scale, rule.last);
-        let loss = Loss { clip: CLIP * noise, reject: rule.reject / scale };
-        // No clean cell is likely to reach this, however many there are.
-        let outlying = noise * (2.0 * (20.0 * problem.observed as f64).ln()).sqrt();
-        let ridge = |s: &Array1<f64>| {
-            (0..s.len()).map(|c| if c < free { 0.0 } else { threshold / s[c] }).collect()
-        };
-        let fit = problem.fit(&settled, report, |s| RowObjective { loss, ridge: ridge(s) })?;
-        Ok(Split { fit, outliers: Outliers::Above(outlying), residual: None, noise: Some(noise) })
-    })
+/// Where a run starts.
+#[derive(Clone, Copy)]
+pub struct Start {
+    /// The components that are not shrunk.
+    pub free: usize,
+    /// Whether that number is an estimate, so that more may follow.
+    pub estimated: bool,
+    /// Whether to start as plain least squares, and not with the typical entry as the noise level.
+    pub plain: bool,
 }
 
-struct Adaptive<'p, 'a> {
+pub struct Adaptive<'p, 'a> {
     problem: &'p mut Problem<'a>,
     descent: Descent,
-    last: Iterate,
+    pub last: Iterate,
     /// The leading components, which are not shrunk.
-    free: usize,
+    pub free: usize,
     /// Whether the rank was estimated, so that shrunk components may follow the free ones.
     estimated: bool,
     /// Whether they may do so yet: not until the free ones have settled.
@@ -76,7 +46,8 @@ struct Adaptive<'p, 'a> {
     /// A free component is kept only above this, so that none grows on the errors of a larger one.
     gate: Level,
     steps: usize,
-    noise: f64,
+    pub noise: f64,
+    outlier_share: f64,
     least_noise: f64,
     /// Infinite until the convex loss has brought every row near its place.
     reject: f64,
@@ -85,11 +56,24 @@ struct Adaptive<'p, 'a> {
 }
 
 impl<'p, 'a> Adaptive<'p, 'a> {
+    /// Runs to convergence or to a limit.
+    pub fn run(
+        problem: &'p mut Problem<'a>,
+        start: Start,
+        warm: Option<&Factors>,
+        options: &Options,
+    ) -> Result<(Self, Report)> {
+        let (defaults, iterate) =
+            (Defaults { patience: 4, ..problem.defaults(1e-8) }, problem.seed(warm)?);
+        let mut rule = Self::new(problem, iterate, start)?;
+        let report = driver::run(&mut rule, options, defaults)?;
+        Ok((rule, report))
+    }
+
     fn new(
         problem: &'p mut Problem<'a>,
         start: Iterate,
-        free: usize,
-        estimated: bool,
+        Start { free, estimated, plain }: Start,
     ) -> Result<Self> {
         let mut sample = problem.survey.sample.clone();
         let centre = quantile(&mut sample, 0.5);
@@ -98,10 +82,9 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         let rounding = if problem.single_input { 3e-7 } else { 1e-11 };
         let least_noise =
             (1e-7 * quantile(&mut sample, 0.5)).max(rounding * problem.typical).max(1e-290);
-        let (noise, top) =
-            ((problem.typical / MEDIAN_DEVIATION).max(least_noise), start.values.first().copied());
-        let descent = Descent::new(problem, start.clone(), free);
-        let gate = Level::new(0.0, if top.is_some() { 0.0 } else { f64::INFINITY });
+        let noise = if plain { problem.survey.largest } else { problem.typical } / MEDIAN_DEVIATION;
+        let (noise, descent) = (noise.max(least_noise), Descent::new(problem, start.clone(), free));
+        let gate = Level::new(0.0, if plain || start.rank() > 0 { 0.0 } else { f64::INFINITY });
         let mut rule = Self {
             problem,
             descent,
@@ -112,6 +95,7 @@ impl<'p, 'a> Adaptive<'p, 'a> {
             gate,
             steps: 0,
             noise,
+            outlier_share: 0.0,
             least_noise,
             reject: f64::INFINITY,
             reversals: (0, false),
@@ -122,11 +106,11 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         Ok(rule)
     }
 
-    fn loss(&self) -> Loss {
+    pub fn loss(&self) -> Loss {
         Loss { clip: CLIP * self.noise, reject: self.reject }
     }
 
-    fn threshold(&self) -> f64 {
+    pub fn threshold(&self) -> f64 {
         THRESHOLD * CLIP * self.noise * (self.problem.executor.shape.0 as f64).sqrt()
     }
 
@@ -162,58 +146,93 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         values.iter().enumerate().map_while(kept).collect()
     }
 
-    /// Ends a step, and moves the gate and the noise level on. Returns how much is still changing.
+    /// Ends a step, and moves the loss and the rank on. Returns how much is still changing.
     fn finish(&mut self, mut look: Look) -> f64 {
         let values = self.kept(&look.ritz.values);
         let room = values.len().max(self.free);
         let stride = self.descent.finish(self.problem, &look, values.clone(), room, self.window());
-        let (moved, clip) = (look.found.moved.0, CLIP * self.noise);
-        let noise_moved = self.follow_noise(&mut look);
-        let noise_settled = noise_moved < 0.1;
-
-        let mut changed = !self.gate.reached();
-        if changed {
-            let below_noise = self.gate.now < self.noise_edge();
-            if values.len() >= self.free
-                || (noise_settled && self.gate.now < 0.1 * self.noise_edge())
-            {
-                self.gate.now = 0.0;
-            } else if noise_settled || !below_noise {
-                self.gate.follow(stride, &values, false);
-            }
-        } else if self.estimated {
-            let free = if self.open && noise_settled {
-                self.free.max(self.clear(&look.ritz.values, values.len()))
-            } else {
-                self.free
-            };
-            changed = !self.open || free > self.free;
-            (self.free, self.open) = (free, self.open || noise_settled);
-        }
         // A row that is still far from its place moves by about the clip level in every step.
-        changed |= self.reject.is_infinite();
-        if self.reject.is_finite()
-            || (self.gate.reached()
-                && self.last.rank() == look.iterate.rank()
-                && self.steps > 1
-                && moved < 0.6 * clip)
-        {
+        let moved = look.found.moved.0;
+        let in_place = self.steps > 1 && moved < 0.6 * CLIP * self.noise;
+        let noise_moved = self.follow_noise(&mut look);
+        let regrouped = self.follow_rank(&look.ritz.values, &values, stride, noise_moved < 0.1);
+
+        let convex = self.reject.is_infinite();
+        if !convex || (in_place && !regrouped) {
             self.reject = REJECT * self.noise.max(moved);
         }
-        self.steps += 1;
-        self.last = look.iterate;
-        stride
-            .max(if changed { 1.0 } else { noise_moved } * self.noise * self.problem.cells().sqrt())
+        let outlying = self.outlying();
+        self.outlier_share = look.found.sample.iter().filter(|&&size| size > outlying).count()
+            as f64
+            / look.found.sample.len().max(1) as f64;
+        (self.last, self.steps) = (look.iterate, self.steps + 1);
+        let unsettled =
+            if regrouped || convex || self.estimated != self.open { 1.0 } else { noise_moved };
+        stride.max(unsettled * self.noise * self.problem.cells().sqrt())
     }
 
-    /// How many of the `kept` components stand clear of the noise and of the shrunk ones. The first
-    /// estimate misses those that a much larger one, such as an offset, has dwarfed.
+    /// Lowers the gate; once it is down, opens the fit to further components, and frees those that
+    /// stand clear. True if the components changed.
+    fn follow_rank(
+        &mut self,
+        spectrum: &[f64],
+        kept: &[f64],
+        stride: f64,
+        noise_settled: bool,
+    ) -> bool {
+        if !self.gate.reached() {
+            if kept.len() >= self.free || (noise_settled && self.gate.now < 0.1 * self.noise_edge())
+            {
+                self.gate.now = 0.0;
+            } else if noise_settled || self.gate.now >= self.noise_edge() {
+                self.gate.follow(stride, kept, false);
+            }
+            return true;
+        }
+        if !self.open {
+            self.open = self.estimated && noise_settled && self.steps > 1;
+            return self.open;
+        }
+        let free = if noise_settled { self.clear(spectrum, kept.len()) } else { 0 };
+        let grows = free > self.free;
+        if grows {
+            // The cells that a new component explains may have been rejected.
+            (self.free, self.reject) = (free, f64::INFINITY);
+        }
+        grows
+    }
+
+    /// No clean cell is likely to have a residual this large, however many there are.
+    pub fn outlying(&self) -> f64 {
+        self.noise * (2.0 * (20.0 * self.problem.observed as f64).ln()).sqrt()
+    }
+
+    /// The nats that it takes to write the data down as factors, outliers and noise.
+    pub fn description_length(&self) -> f64 {
+        let ((m, n), rank, cells) =
+            (self.problem.executor.shape, self.last.rank(), self.problem.observed as f64);
+        let number = 1.5 + (self.problem.typical / self.noise).max(1.0).ln();
+        let outlier = number + (1.0 + self.outlier_share.max(1.0 / cells).recip()).ln();
+        cells * (self.noise.ln() + self.outlier_share * outlier)
+            + (rank * (m + n - rank)) as f64 * number
+    }
+
+    /// How many components stand clear of the noise and of those after them. The first estimate
+    /// misses those that a much larger one, such as an offset, has dwarfed, and those of a matrix
+    /// too narrow for principal component pursuit.
     fn clear(&self, values: &[f64], kept: usize) -> usize {
         let is_last_clear = |&count: &usize| {
-            let (last, next) = (values[count - 1], values.get(count).copied().unwrap_or(0.0));
-            last > FAR_ABOVE * self.threshold() || last > rank::GAP * next.max(self.threshold())
+            let (last, next) = (values[count - 1], values.get(count).copied());
+            if count <= kept {
+                last > FAR_ABOVE * self.threshold()
+                    || last > GAP * next.unwrap_or(0.0).max(self.threshold())
+            } else {
+                // A missing component raises the noise level, and so hides below the threshold.
+                last > self.noise_edge() && next.is_some_and(|next| last > GAP * next)
+            }
         };
-        (1..=kept).rfind(is_last_clear).unwrap_or(0)
+        let considered = kept.max(self.problem.executor.shape.1 / 2).min(values.len());
+        (1..=considered).rfind(is_last_clear).unwrap_or(0)
     }
 
     /// Moves the noise level towards what the residuals show. Returns the relative distance that

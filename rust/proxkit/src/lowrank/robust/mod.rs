@@ -3,15 +3,15 @@
 mod adaptive;
 mod admm;
 mod pursuit;
-mod rank;
+mod start;
 
-use ndarray::Array2;
+use ndarray::{Array1, Array2};
 
-pub use adaptive::robust_pca;
 pub use pursuit::pcp;
 
+use self::adaptive::Adaptive;
 use super::engine::{Problem, Weights, solve_penalised};
-use super::{Data, Factors, Fit, Notice, Outliers, Part};
+use super::{Data, Factors, Fit, Notice, Outliers, Part, RowObjective};
 use crate::error::positive;
 use crate::solvers::Options;
 use crate::{Error, Real, Result};
@@ -71,5 +71,40 @@ pub fn sparse_plus_low_rank<'a>(
             }
         }
         Ok(Split { fit, outliers: Outliers::Shrunk(lam_sparse), residual: None, noise: None })
+    })
+}
+
+/// Splits M with no weights to choose.
+///
+/// It finds the components that stand clear of the rest and fits them without shrinkage, under a
+/// loss that follows the noise level and ignores gross outliers. Further components are shrunk.
+/// With `rank`, it fits no more than that many. Outliers are the residuals too large to be noise.
+pub fn robust_pca<'a>(
+    m: impl Into<Data<'a>>,
+    rank: Option<usize>,
+    warm_start: Option<&Factors>,
+    options: &Options,
+) -> Result<Split> {
+    let data = m.into();
+    require_dense(&data)?;
+    let n = data.dim().0.min(data.dim().1);
+    if let Some(rank) = rank.filter(|&rank| rank > n && n > 0) {
+        return Err(Error::invalid(
+            "rank",
+            format!("must be at most {n}, the shorter side of M, got {rank}"),
+        ));
+    }
+    Problem::solve("M", &data, options, |problem| {
+        let (start, unit) =
+            (start::choose(problem, rank, options.seed)?, problem.executor.scale.recip());
+        let (rule, report) = Adaptive::run(problem, start, warm_start, options)?;
+        let (outliers, noise) = (Outliers::Above(unit * rule.outlying()), Some(unit * rule.noise));
+        let (loss, threshold, free) = (rule.loss().times(unit), unit * rule.threshold(), rule.free);
+        let ridge = |s: &Array1<f64>| {
+            (0..s.len()).map(|c| if c < free { 0.0 } else { threshold / s[c] }).collect()
+        };
+        let settled = rule.last;
+        let fit = problem.fit(&settled, report, |s| RowObjective { loss, ridge: ridge(s) })?;
+        Ok(Split { fit, outliers, residual: None, noise })
     })
 }

@@ -15,8 +15,6 @@ use crate::runtime::{interrupt, memory};
 use crate::solvers::driver::{self, Defaults, Progress, Rule};
 use crate::solvers::{Options, Report};
 
-/// An offset is shrunk as if this many further cells had been seen at the overall mean.
-const OFFSET_RIDGE: f64 = 5.0;
 /// λ falls by this factor, at most this many times.
 const PENALTIES: (f64, i32) = (0.75, 48);
 
@@ -32,6 +30,7 @@ pub struct Factorisation {
     right: Array2<f64>,
     /// The ridge on a row's factors is this times the root of its count.
     row_ridge: f64,
+    offset_ridge: f64,
 }
 
 impl Factorisation {
@@ -71,7 +70,7 @@ impl Factorisation {
                 .diag_mut()
                 .iter_mut()
                 .enumerate()
-                .for_each(|(c, entry)| *entry += if c == 0 { OFFSET_RIDGE } else { ridge });
+                .for_each(|(c, entry)| *entry += if c == 0 { self.offset_ridge } else { ridge });
             let root = whiten(hessian.view(), 0.0).transform;
             factors.assign(&root.dot(&root.t().dot(&design.t().dot(&targets))));
             factors[1] = 1.0;
@@ -95,10 +94,9 @@ impl Sweeps {
         problem.executor.scale = 1.0;
         let (start, mut level) =
             (problem.seed(None)?, Level::new(f64::MIN_POSITIVE, f64::INFINITY));
-        let (max_rank, ratings) =
-            (max_rank(model).min(problem.executor.shape.1), Ratings { offset_ridge: OFFSET_RIDGE });
+        let max_rank = max_rank(model).min(problem.executor.shape.1);
         let engine =
-            Alternation::new(&mut problem, start.clone(), max_rank, Some(ratings), &mut level)?;
+            Alternation::new(&mut problem, start.clone(), max_rank, Some(Ratings), &mut level)?;
         level.now = level.now.max(1e-3);
         Ok(Self { problem, engine, level, last: start })
     }
@@ -128,7 +126,12 @@ impl Sweeps {
         }
         let [left, right] = sides;
         let ridge = &self.engine.ridges(&self.problem, self.level.target)[usize::from(transposed)];
-        Ok(Factorisation { left, right, row_ridge: self.level.target * ridge.weight(1) })
+        Ok(Factorisation {
+            left,
+            right,
+            offset_ridge: Ratings::offset_ridge(self.level.target),
+            row_ridge: self.level.target * ridge.weight(1),
+        })
     }
 }
 

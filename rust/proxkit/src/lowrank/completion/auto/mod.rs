@@ -240,6 +240,14 @@ impl Completion {
         Ok(self.columns.restore(scores, &observed).mapv_into_any(T::of))
     }
 
+    /// The model alone: it completes new rows, and holds nothing of those that it was fitted to.
+    pub fn without_rows(mut self) -> Self {
+        let (Estimator::Gaussian(_, rows)
+        | Estimator::Factorisation(Factorisation { left: rows, .. })) = &mut self.estimator;
+        *rows = Array2::zeros((0, rows.ncols()));
+        self
+    }
+
     /// Its stored form, which later releases go on reading.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         postcard::to_stdvec(&(FORMAT, self)).map_err(|error| Error::External(error.into()))
