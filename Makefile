@@ -14,6 +14,7 @@ test: lint test-rust test-python
 lint: install .venv/test
 	cargo fmt --all --check
 	PYO3_PYTHON=$(abspath $(BIN)/python) cargo clippy --workspace --all-targets -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc -p proxkit --no-deps
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
@@ -29,6 +30,12 @@ test-python: install .venv/test
 bench: install .venv/bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# Zig links against an old glibc, so that the wheel runs on any Linux since 2014.
+wheel: .venv/wheel
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/maturin build --release --locked --zig \
+		--compatibility manylinux2014 --out dist
+	$(BIN)/maturin sdist --out dist
+
 install: .venv/build
 	rm -rf target/wheels
 	$(BIN)/maturin build --release --interpreter $(BIN)/python
@@ -43,6 +50,6 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet 'pip>=25.1'
 
-.venv/build .venv/test .venv/bench: pyproject.toml | $(BIN)/python
+.venv/build .venv/wheel .venv/test .venv/bench: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --group $(@F)
 	touch $@

@@ -27,7 +27,7 @@ _WHY_SHORT = {
     "time_limit": "it reached time_limit; raise that, or pass this result as warm_start",
     "stopped": "the callback stopped it",
     "diverged": "the iterates grew without bound; the step is too long, or there is no minimum",
-    "stalled": "rounding errors stopped its progress; loosen tol, or use float64",
+    "stalled": "it makes no more progress, as at the limit of the precision; loosen tol",
     "max_rank": "max_rank binds, so this is not the convex optimum; raise max_rank or lam",
 }
 

@@ -28,3 +28,8 @@ pub mod prelude {
     pub use crate::lowrank::*;
     pub use crate::solvers::*;
 }
+
+/// Runs the manual's Rust page as a test.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;

@@ -13,7 +13,7 @@ pub enum Status {
     Stopped,
     /// The iterates grew without bound.
     Diverged,
-    /// Rounding errors stopped all progress short of the tolerance.
+    /// Progress stopped short of the tolerance, as it does at the limit of the precision.
     Stalled,
     /// It solved the problem at `max_rank`, but the convex optimum has a higher rank.
     MaxRank,

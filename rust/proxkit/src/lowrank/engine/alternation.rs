@@ -195,7 +195,9 @@ impl Alternation {
         let component = |c: usize| {
             let (left_length, right_length) = (solved.inner[[c, c]], lengths[c]);
             let size = (left_length * right_length).sqrt();
-            let pull = (slopes[c] + lam * right_length) / size;
+            // The sum cancels for a vanishing component; Cauchy-Schwarz bounds what rounding leaves.
+            let most = (2.0 * solved.loss * solved.curvatures[c]).sqrt();
+            let pull = (slopes[c] + lam * right_length).min(most).max(-most) / size;
             Component {
                 size,
                 right_length,
@@ -263,7 +265,9 @@ impl Alternation {
 
 impl Engine for Alternation {
     fn step(&mut self, problem: &mut Problem, level: &mut Level, keep: bool) -> Result<Stepped> {
-        let (lam, counts) = (level.now, problem.survey.column_counts.clone());
+        // With no ridge at all, a row that sees only tiny factors would grow without bound.
+        let least = 1e-14 * problem.typical * (problem.observed as f64).sqrt();
+        let (lam, counts) = (level.now.max(least), problem.survey.column_counts.clone());
         let [ridge, column_ridge] = self.ridges(problem, lam);
         let (first, scouts) = (self.first(), self.first() + self.active);
         let pass = SolveRows {

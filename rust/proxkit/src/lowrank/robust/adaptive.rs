@@ -15,6 +15,8 @@ const MEDIAN_DEVIATION: f64 = 0.6745;
 const CLIP: f64 = 2.0;
 /// Where a residual stops pulling on the fit, in noise levels.
 const REJECT: f64 = 16.0;
+/// A cell this many first noise levels out is a marker such as 1e30, which no fit should chase.
+const FAR: f64 = 1e7;
 /// The threshold on further components is this times the clip level times √m: above what noise gives.
 const THRESHOLD: f64 = 1.25;
 /// A component this many times that threshold is not shrunk.
@@ -49,8 +51,9 @@ pub struct Adaptive<'p, 'a> {
     pub noise: f64,
     outlier_share: f64,
     least_noise: f64,
-    /// Infinite until the convex loss has brought every row near its place.
     reject: f64,
+    /// Until every row is near its place, only what lies beyond this is rejected.
+    far: f64,
     /// Changes of the noise level that reversed the one before; each widens the dead band.
     reversals: (i32, bool),
 }
@@ -97,7 +100,8 @@ impl<'p, 'a> Adaptive<'p, 'a> {
             noise,
             outlier_share: 0.0,
             least_noise,
-            reject: f64::INFINITY,
+            reject: FAR * noise,
+            far: FAR * noise,
             reversals: (0, false),
         };
         let look = rule.look()?;
@@ -157,7 +161,7 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         let noise_moved = self.follow_noise(&mut look);
         let regrouped = self.follow_rank(&look.ritz.values, &values, stride, noise_moved < 0.1);
 
-        let convex = self.reject.is_infinite();
+        let convex = self.reject >= self.far;
         if !convex || (in_place && !regrouped) {
             self.reject = REJECT * self.noise.max(moved);
         }
@@ -197,7 +201,7 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         let grows = free > self.free;
         if grows {
             // The cells that a new component explains may have been rejected.
-            (self.free, self.reject) = (free, f64::INFINITY);
+            (self.free, self.reject) = (free, self.far);
         }
         grows
     }
