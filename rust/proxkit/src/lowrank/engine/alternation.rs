@@ -58,8 +58,11 @@ pub struct Alternation {
     /// The least width for now, and the sweeps for which it holds.
     floor: (usize, usize),
     single: bool,
-    /// The last sweep's level and objective.
-    last: (f64, f64),
+    /// The last sweep's level, objective and stride.
+    last: (f64, f64, f64),
+    /// How far small components are resized. Each best size assumes that the others stay, so where
+    /// they overlap, resizing them all overshoots.
+    boldness: f64,
 }
 
 impl Alternation {
@@ -117,7 +120,8 @@ impl Alternation {
             momentum,
             floor,
             single,
-            last: (0.0, 0.0),
+            last: (0.0, 0.0, 0.0),
+            boldness: 1.0,
         })
     }
 
@@ -305,13 +309,20 @@ impl Engine for Alternation {
         let uphill = progress[..scouts].iter().sum::<f64>() < 0.0;
         let risen = self.last.0 == lam && objective > self.last.1 * (1.0 + 1e-6);
         let beta = self.momentum.advance(uphill || risen);
-        self.last = (lam, objective);
+        let overshot = risen || (self.last.0 == lam && stepped.stride > 1.3 * self.last.2);
+        self.boldness = (self.boldness * if overshot { 0.6 } else { 1.05 }).clamp(0.02, 1.0);
+        self.last = (lam, objective, stepped.stride);
 
         let inners = [solved.inner, column_ridge.gram(right.view(), |col| counts[col])]
             .map(|inner| inner.slice_move(s![first.., first..]));
         let scout_length = SCOUT * lam.max(1e-8 * stepped.iterate.nuclear_norm()).max(1e-100);
-        let Rebalanced { to_left, to_right, values, large } =
-            rebalance(&components[first..], self.active, inners, lam, scout_length)?;
+        let Rebalanced { to_left, to_right, values, large } = rebalance(
+            &components[first..],
+            self.active,
+            inners,
+            (lam, self.boldness),
+            scout_length,
+        )?;
         let [to_left, to_right] = [to_left, to_right].map(|turn| {
             let mut with_offsets = Array2::zeros((first + turn.nrows(), first + turn.ncols()));
             with_offsets.slice_mut(s![first.., first..]).assign(&turn);

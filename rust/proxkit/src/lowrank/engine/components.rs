@@ -55,12 +55,13 @@ fn balance(inners: [&Array2<f64>; 2]) -> Result<([Array2<f64>; 2], Vec<f64>)> {
 }
 
 /// Resizes and regroups `components`, of which the first `active` are in the residual. `inners`
-/// are the Gram matrices of A and of the improved B. Scouts leave with squared length `scout_length`.
+/// are the Gram matrices of A and of the improved B. Small components go
+/// the share `boldness` of the way to their best sizes. Scouts leave with squared length `scout_length`.
 pub fn rebalance(
     components: &[Component],
     active: usize,
     inners: [Array2<f64>; 2],
-    lam: f64,
+    (lam, boldness): (f64, f64),
     scout_length: f64,
 ) -> Result<Rebalanced> {
     let [left_inner, right_inner] = inners;
@@ -71,6 +72,8 @@ pub fn rebalance(
         let to_size_measured = (right_length / right_inner[[c, c]]).sqrt();
         // Scaling it by t changes the objective by (t − 1)·(λ − pull)·size + (t − 1)²·curvature/2.
         let best = f64::from(c < active) + (pull - lam) * size / curvature;
+        let by_sweep = if c < active { to_size_measured.recip() } else { 0.0 };
+        let best = by_sweep + boldness * (best - by_sweep);
         if c < active && curvature >= SMALL * lam * size {
             large += 1;
             actives.push(c);

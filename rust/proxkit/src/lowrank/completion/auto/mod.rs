@@ -18,6 +18,9 @@ use crate::runtime::{memory, parallel};
 use crate::solvers::{Options, Report};
 use crate::{Error, Real, Result};
 
+/// A narrow table is tuned on about this many rows; more would not change the choice.
+const TUNING_ROWS: usize = 10_000;
+
 /// What kind of matrix [`complete`] is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Model {
@@ -106,8 +109,8 @@ pub fn complete<'a>(
         let chosen =
             model.or(warm_start.map(|warm| warm.model)).or((lags > 0).then_some(Model::Table));
         let (model, columns) = Columns::describe(&observed, chosen);
-        let folds = Folds::new(&observed, &columns, lags, options);
-        let (validation, estimator, report) = fit(&folds, model, warm_start)?;
+        let mut folds = Folds::new(&observed, &columns, lags, options);
+        let (validation, estimator, report) = fit(&mut folds, model, warm_start)?;
         let estimator = match estimator {
             Estimator::Gaussian(gaussian, scores) => {
                 Estimator::Gaussian(gaussian, columns.restore(scores, &observed))
@@ -122,7 +125,7 @@ pub fn complete<'a>(
 
 /// Tunes each estimator that suits the matrix, and refits the better one on all cells.
 fn fit(
-    folds: &Folds,
+    folds: &mut Folds,
     model: Model,
     warm: Option<&Completion>,
 ) -> Result<(Validation, Estimator, Report)> {
@@ -137,11 +140,12 @@ fn fit(
             (validation.clone().in_units(columns.shared_scale().recip()), start)
         }
         None => {
-            let affordable = model == Model::Table && gaussian::affordable(&all);
-            let by_covariance =
-                affordable.then(|| gaussian::tune(folds, all.dim().1)).transpose()?;
+            let (affordable, (m, p)) =
+                (model == Model::Table && gaussian::affordable(&all), all.dim());
+            folds.hold_out(if affordable { (m / TUNING_ROWS.max(200 * p)).max(1) } else { 1 });
+            let by_covariance = affordable.then(|| gaussian::tune(folds, p)).transpose()?;
             // With many rows for each column, the covariance is known well enough to win.
-            let tall = all.dim().0 >= 10 * all.dim().1;
+            let tall = m >= 10 * p;
             let by_factors =
                 (!(affordable && tall)).then(|| factorisation::tune(folds, model)).transpose()?;
             let candidates = by_covariance

@@ -75,26 +75,42 @@ impl<'a> Folds<'a> {
         lags: usize,
         options: &Options<'a>,
     ) -> Self {
-        let (started, count, width) = (Instant::now(), observed.count(), observed.dim().1);
+        Self {
+            observed,
+            columns,
+            lags,
+            each: Vec::new(),
+            options: *options,
+            started: Instant::now(),
+        }
+    }
+
+    /// Makes the folds, from about one in every `thinning` runs of rows.
+    pub fn hold_out(&mut self, thinning: usize) {
+        const RUN: usize = 256;
+        let Self { observed, columns, lags, .. } = *self;
+        let (count, width, seed) =
+            (observed.count().div_ceil(thinning), observed.dim().1, scramble(self.options.seed));
         let parts = PARTS.max(count / HELD_OUT.1);
         let part_of = |row: usize, col: usize| {
-            scramble(scramble(options.seed) ^ (row * width + col) as u64) as usize % parts
+            (row / RUN)
+                .is_multiple_of(thinning)
+                .then(|| scramble(seed ^ (row * width + col) as u64) as usize % parts)
         };
         let fold = |part: usize| {
             let mut held_out = Vec::new();
             observed.for_each(|row, col, value| {
                 held_out.extend(
-                    (part_of(row, col) == part).then(|| (row, col, columns.score(col, value))),
+                    (part_of(row, col) == Some(part))
+                        .then(|| (row, col, columns.score(col, value))),
                 )
             });
-            let usable = (1..count).contains(&held_out.len());
-            usable.then(|| Fold {
-                train: columns.standardised(observed, lags, |row, col| part_of(row, col) != part),
-                held_out,
-            })
+            let train = columns.standardised(observed, lags, |row, col| {
+                part_of(row, col).is_some_and(|own| own != part)
+            });
+            (!held_out.is_empty() && train.count() > 0).then_some(Fold { train, held_out })
         };
-        let each = (0..(HELD_OUT.0 * parts).div_ceil(count).min(parts)).filter_map(fold).collect();
-        Self { observed, columns, lags, each, options: *options, started }
+        self.each = (0..(HELD_OUT.0 * parts).div_ceil(count).min(parts)).filter_map(fold).collect();
     }
 
     /// All observed cells, in standard units.
