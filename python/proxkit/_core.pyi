@@ -1,28 +1,35 @@
 from collections.abc import Sequence
-from typing import Any, Self, TypeAlias, TypeVar, final, overload
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar, final, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from typing_extensions import disjoint_base
 
+from ._maps import LinearMap
 from ._run import Controls, Report
 
 _Variable = TypeVar("_Variable", bound=NDArray[np.floating[Any]] | tuple[Any, ...])
 _Array: TypeAlias = NDArray[np.floating[Any]]
+_Parameter: TypeAlias = ArrayLike | tuple[_Parameter, ...]
 _Step: TypeAlias = ArrayLike | tuple[_Step, ...]
 
 __version__: str
 
 def _solve(
-    method: str, functions: Sequence[Function], x0: Any, controls: Controls
-) -> tuple[Any, Report]: ...
+    method: str, functions: Sequence[Function], A: LinearMap | None, start: tuple[Any, _Array | None, float | None], controls: Controls
+) -> tuple[Any, _Array | None, float | None, Report]: ...
 
 @disjoint_base
 class Function:
     lipschitz: float | None
     convex: bool
+    __array_ufunc__: ClassVar[None]
     def __new__(cls, *args: Any, **kwargs: Any) -> Self: ...
     def __getnewargs__(self) -> tuple[()]: ...
+    def __add__(self, other: Function, /) -> Sum: ...
+    def __radd__(self, other: Function, /) -> Sum: ...
+    def __mul__(self, a: float, /) -> Scaled: ...
+    def __rmul__(self, a: float, /) -> Scaled: ...
     def __call__(self, x: Any) -> float: ...
     def prox(self, x: Any, step: Any = 1.0, out: Any = None) -> Any: ...
     def gradient(self, x: Any) -> Any: ...
@@ -46,6 +53,148 @@ class _Builtin(Function):
 class NormL1(_Builtin):
     def __new__(cls, lam: float = 1.0, weights: ArrayLike | None = None) -> Self: ...
 
+@final
+class NormL2(_Builtin):
+    def __new__(cls, lam: float = 1.0) -> Self: ...
+
+@final
+class NormLinf(_Builtin):
+    def __new__(cls, lam: float = 1.0) -> Self: ...
+
+@final
+class SqrNormL2(_Builtin):
+    def __new__(cls, lam: float = 1.0) -> Self: ...
+
+@final
+class ElasticNet(_Builtin):
+    def __new__(cls, l1: float, l2: float) -> Self: ...
+
+@final
+class NormL21(_Builtin):
+    def __new__(cls, lam: float = 1.0, axis: int = 0) -> Self: ...
+
+@final
+class GroupNormL2(_Builtin):
+    def __new__(cls, lam: float, groups: _Parameter, weights: ArrayLike | None = None) -> Self: ...
+
+@final
+class SparseGroupNormL2(_Builtin):
+    def __new__(cls, l1: float, l2: float, groups: _Parameter) -> Self: ...
+
+@final
+class SLOPE(_Builtin):
+    def __new__(cls, lams: _Parameter) -> Self: ...
+
+@final
+class SumLargest(_Builtin):
+    def __new__(cls, k: int, lam: float = 1.0) -> Self: ...
+
+@final
+class TotalVariation1D(_Builtin):
+    def __new__(cls, lam: float = 1.0) -> Self: ...
+
+@final
+class FusedLasso(_Builtin):
+    def __new__(cls, l1: float, tv: float) -> Self: ...
+
+@final
+class TotalVariation2D(_Builtin):
+    def __new__(cls, lam: float = 1.0, isotropic: bool = True, tol: float = 1e-6) -> Self: ...
+
+@final
+class NormL0(_Builtin):
+    def __new__(cls, lam: float = 1.0) -> Self: ...
+
+@final
+class MCP(_Builtin):
+    def __new__(cls, lam: float, a: float) -> Self: ...
+
+@final
+class SCAD(_Builtin):
+    def __new__(cls, lam: float, a: float) -> Self: ...
+
+@final
+class CappedL1(_Builtin):
+    def __new__(cls, lam: float, a: float) -> Self: ...
+
+@final
+class LogPenalty(_Builtin):
+    def __new__(cls, lam: float, eps: float) -> Self: ...
+
+@final
+class NegLog(_Builtin):
+    def __new__(cls, lam: float = 1.0) -> Self: ...
+
+@final
+class NegEntropy(_Builtin):
+    def __new__(cls, lam: float = 1.0) -> Self: ...
+
+# Sets
+
+@final
+class IndBox(_Builtin):
+    def __new__(cls, lower: _Parameter, upper: _Parameter) -> Self: ...
+
+@final
+class IndNonnegative(_Builtin):
+    def __new__(cls) -> Self: ...
+
+@final
+class IndPoint(_Builtin):
+    def __new__(cls, p: _Parameter) -> Self: ...
+
+@final
+class IndBallL0(_Builtin):
+    def __new__(cls, k: int) -> Self: ...
+
+@final
+class IndBallL1(_Builtin):
+    def __new__(cls, radius: float = 1.0) -> Self: ...
+
+@final
+class IndBallL2(_Builtin):
+    def __new__(cls, radius: float = 1.0) -> Self: ...
+
+@final
+class IndBallLinf(_Builtin):
+    def __new__(cls, radius: float = 1.0) -> Self: ...
+
+@final
+class IndSphereL2(_Builtin):
+    def __new__(cls, radius: float = 1.0) -> Self: ...
+
+@final
+class IndSimplex(_Builtin):
+    def __new__(cls, total: float = 1.0) -> Self: ...
+
+@final
+class IndHalfspace(_Builtin):
+    def __new__(cls, a: _Parameter, b: float) -> Self: ...
+
+@final
+class IndHyperplane(_Builtin):
+    def __new__(cls, a: _Parameter, b: float) -> Self: ...
+
+@final
+class IndAffine(_Builtin):
+    def __new__(cls, A: LinearMap, b: _Parameter) -> Self: ...
+
+@final
+class IndSOC(_Builtin):
+    def __new__(cls) -> Self: ...
+
+@final
+class IndIsotonic(_Builtin):
+    def __new__(cls) -> Self: ...
+
+@final
+class IndToeplitz(_Builtin):
+    def __new__(cls) -> Self: ...
+
+@final
+class IndHankel(_Builtin):
+    def __new__(cls) -> Self: ...
+
 # Spectral functions
 
 @final
@@ -53,14 +202,78 @@ class NuclearNorm(_Builtin):
     def __new__(cls, lam: float = 1.0) -> Self: ...
 
 @final
+class WeightedNuclearNorm(_Builtin):
+    def __new__(cls, weights: _Parameter) -> Self: ...
+
+@final
 class IndBallRank(_Builtin):
     def __new__(cls, rank: int) -> Self: ...
+
+@final
+class IndBallNuclear(_Builtin):
+    def __new__(cls, radius: float = 1.0) -> Self: ...
+
+@final
+class SpectralNorm(_Builtin):
+    def __new__(cls, lam: float = 1.0) -> Self: ...
+
+@final
+class SingularValues(_Builtin):
+    def __new__(cls, f: Function) -> Self: ...
+
+@final
+class Eigenvalues(_Builtin):
+    def __new__(cls, f: Function) -> Self: ...
+
+@final
+class IndPSD(_Builtin):
+    def __new__(cls) -> Self: ...
+
+@final
+class IndStiefel(_Builtin):
+    def __new__(cls) -> Self: ...
+
+@final
+class LogDetLoss(_Builtin):
+    def __new__(cls, S: _Parameter) -> Self: ...
 
 # Losses
 
 @final
 class SquaredError(_Builtin):
-    def __new__(cls, target: ArrayLike, observed: ArrayLike | None = None) -> Self: ...
+    def __new__(cls, target: _Parameter, observed: ArrayLike | None = None) -> Self: ...
+
+@final
+class LeastSquares(_Builtin):
+    def __new__(cls, A: LinearMap, b: _Parameter) -> Self: ...
+
+@final
+class Quadratic(_Builtin):
+    def __new__(cls, Q: LinearMap, q: _Parameter) -> Self: ...
+
+@final
+class Linear(_Builtin):
+    def __new__(cls, c: _Parameter) -> Self: ...
+
+@final
+class HuberLoss(_Builtin):
+    def __new__(cls, delta: float = 1.0) -> Self: ...
+
+@final
+class LogisticLoss(_Builtin):
+    def __new__(cls, y: _Parameter) -> Self: ...
+
+@final
+class HingeLoss(_Builtin):
+    def __new__(cls, y: _Parameter) -> Self: ...
+
+@final
+class QuantileLoss(_Builtin):
+    def __new__(cls, tau: float) -> Self: ...
+
+@final
+class Zero(_Builtin):
+    def __new__(cls) -> Self: ...
 
 # Calculus
 
@@ -71,3 +284,47 @@ class SeparableSum(_Builtin):
 @final
 class OfSum(_Builtin):
     def __new__(cls, f: Function, blocks: int = 2) -> Self: ...
+
+@final
+class AlongAxis(_Builtin):
+    def __new__(cls, f: Function, axis: int) -> Self: ...
+
+@final
+class Scaled(_Builtin):
+    def __new__(cls, f: Function, a: float) -> Self: ...
+
+@final
+class Sum(_Builtin):
+    def __new__(cls, f: Function, g: Function) -> Self: ...
+
+@final
+class Translate(_Builtin):
+    def __new__(cls, f: Function, b: _Parameter) -> Self: ...
+
+@final
+class Tilt(_Builtin):
+    def __new__(cls, f: Function, c: _Parameter) -> Self: ...
+
+@final
+class Regularize(_Builtin):
+    def __new__(cls, f: Function, rho: float) -> Self: ...
+
+@final
+class Precompose(_Builtin):
+    def __new__(cls, f: Function, A: LinearMap) -> Self: ...
+
+@final
+class Conjugate(_Builtin):
+    def __new__(cls, f: Function) -> Self: ...
+
+@final
+class MoreauEnvelope(_Builtin):
+    def __new__(cls, f: Function, step: float = 1.0) -> Self: ...
+
+@final
+class DistL2(_Builtin):
+    def __new__(cls, set: Function) -> Self: ...
+
+@final
+class SqrDistL2(_Builtin):
+    def __new__(cls, set: Function) -> Self: ...

@@ -2,57 +2,94 @@
 
 use numpy::prelude::*;
 use proxkit::functions::{Shared, Variable};
-use proxkit::solvers;
-use pyo3::exceptions::PyValueError;
+use proxkit::solvers::{self, Dual};
 use pyo3::prelude::*;
 
 use crate::arrays::{Arrays, uninitialised};
 use crate::errors::raised;
-use crate::functions::{Argument, Handle, Precision};
+use crate::functions::{Argument, Handle, Map, Precision};
 use crate::run::{Controls, ReportParts, report_parts};
 
-/// Runs the solver called `method` on `functions`, which are its f, g and h.
+type Object<'py> = Bound<'py, PyAny>;
+/// The solution, the multipliers and the tuned step where there are any, and the report.
+type Outcome<'py> = (Object<'py>, Option<Object<'py>>, Option<f64>, ReportParts);
+
+/// A solver's arguments, read.
+struct Problem<'py> {
+    functions: Vec<Handle>,
+    map: Option<Map>,
+    x0: Arrays<'py>,
+    multipliers: Option<Arrays<'py>>,
+    step: Option<f64>,
+}
+
+/// Runs the solver called `method` on `functions`, which are its f, g and h, from `start`: a point,
+/// and perhaps the multipliers and the step of an earlier run.
 #[pyfunction(name = "_solve")]
+#[allow(non_snake_case)]
 pub fn solve<'py>(
     method: &str,
-    functions: Vec<Bound<'py, PyAny>>,
-    x0: &Bound<'py, PyAny>,
+    functions: Vec<Object<'py>>,
+    A: &Object<'py>,
+    start: (Object<'py>, Option<Object<'py>>, Option<f64>),
     controls: Controls,
-) -> PyResult<(Bound<'py, PyAny>, ReportParts)> {
+) -> PyResult<Outcome<'py>> {
     let named = functions.iter().zip(["f", "g", "h"]);
-    let functions = named
-        .map(|(function, name)| Handle::parse(function, name))
-        .collect::<PyResult<Vec<_>>>()?;
-    let start = Arrays::read(x0, "x0")?;
-    let solve_in = if start.single() { solve_in::<f32> } else { solve_in::<f64> };
-    solve_in(method, &functions, &start, &controls)
+    let problem = Problem {
+        functions: named
+            .map(|(function, name)| Handle::parse(function, name))
+            .collect::<PyResult<_>>()?,
+        map: (method == "primal_dual").then(|| Map::parse(A, "A")).transpose()?,
+        x0: Arrays::read(&start.0, "x0")?,
+        multipliers: start.1.map(|y| Arrays::read(&y, "warm_start")).transpose()?,
+        step: start.2,
+    };
+    let solve_in = if problem.x0.single() { solve_in::<f32> } else { solve_in::<f64> };
+    solve_in(method, &problem, &controls)
 }
 
 fn solve_in<'py, T: Precision>(
     method: &str,
-    functions: &[Handle],
-    start: &Arrays<'py>,
+    problem: &Problem<'py>,
     controls: &Controls,
-) -> PyResult<(Bound<'py, PyAny>, ReportParts)> {
-    let py = start.py;
-    let functions = functions
+) -> PyResult<Outcome<'py>> {
+    let (start, py) = (&problem.x0, problem.x0.py);
+    let functions = problem
+        .functions
         .iter()
         .map(Handle::get)
         .collect::<proxkit::Result<Vec<Shared<T>>>>()
         .map_err(raised)?;
+    let map = problem.map.as_ref().map(Map::get::<T>).transpose().map_err(raised)?;
     let entries = start.flat::<T>()?;
-    let x0 = Variable { layout: start.layout.clone(), data: entries.as_slice()?.into() };
-    let solution = match (method, &functions[..]) {
-        ("proximal_gradient", [f, g]) => {
-            controls.run(py, |options| solvers::proximal_gradient(f, g, &x0, options))
-        }
-        ("fista", [f, g]) => controls.run(py, |options| solvers::fista(f, g, &x0, options)),
-        _ => Err(PyValueError::new_err(format!(
-            "no solver {method} takes {} functions",
-            functions.len()
-        ))),
-    }?;
+    let x0 = &Variable { layout: start.layout.clone(), data: entries.as_slice()?.into() };
+    let y = problem.multipliers.as_ref().map(Arrays::owned).transpose()?;
+    let mut dual = Dual { y: y.map_or(Vec::new(), |y| y.data.into_owned()), step: problem.step };
+    let mut splits = true;
+    let solution = controls.run(py, |options| {
+        let forward_backward = match (method, &functions[..], &map) {
+            ("admm", [f, g], _) => return solvers::admm(f, g, x0, &mut dual, options),
+            ("davis_yin", [f, g, h], _) => {
+                return solvers::davis_yin(f, g, h, x0, &mut dual, options);
+            }
+            ("primal_dual", [f, g, h], Some(a)) => {
+                return solvers::primal_dual(f, g, h, a, x0, &mut dual, options);
+            }
+            ("proximal_gradient", [_, _], _) => solvers::proximal_gradient,
+            ("fista", [_, _], _) => solvers::fista,
+            ("panoc", [_, _], _) => solvers::panoc,
+            _ => {
+                return Err(proxkit::Error::invalid(
+                    "method",
+                    format!("{method} does not take these functions"),
+                ));
+            }
+        };
+        splits = false;
+        forward_backward(&functions[0], &functions[1], x0, options)
+    })?;
     let x = uninitialised::<T>(py, &start.layout);
     x.try_readwrite()?.as_slice_mut()?.copy_from_slice(&solution.x.data);
-    Ok((start.like(x)?, report_parts(&solution.report)))
+    let (y, step) = splits.then(|| (dual.y.into_pyarray(py).into_any(), dual.step)).unzip();
+    Ok((start.like(x)?, y, step.flatten(), report_parts(&solution.report)))
 }

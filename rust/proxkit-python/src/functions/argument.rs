@@ -59,6 +59,15 @@ impl Argument for usize {
     }
 }
 
+impl Argument for bool {
+    fn parse(object: &Bound<'_, PyAny>, name: &'static str) -> PyResult<Self> {
+        object.extract().map_err(|_| wrong_type(name, "True or False", object))
+    }
+    fn restore<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.into_bound_py_any(py)
+    }
+}
+
 impl Argument for Parameter {
     fn parse(object: &Bound<'_, PyAny>, name: &'static str) -> PyResult<Self> {
         let object = helper(object.py(), "as_parameter")?.call1((object, name))?;

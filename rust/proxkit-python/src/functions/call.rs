@@ -15,7 +15,7 @@ use crate::run::detached;
 type Object<'py> = Bound<'py, PyAny>;
 
 /// Up to this many entries, a call is over sooner than another thread could use the GIL.
-const BRIEF: usize = 1000;
+pub const BRIEF: usize = 1000;
 
 fn compute<R: Send>(
     py: Python<'_>,
@@ -100,7 +100,10 @@ fn prox_in<'py, T: Precision>(
     let out = request.out.map(|out| read_out(out, x)).transpose()?;
     let mut work = workspace(request.wants_value);
 
-    let symmetric = f.properties().intersects(Properties::ORDER_FREE | Properties::TRANSPOSE_FREE);
+    // A nonconvex prox may break ties by position, so only a unique one is free of the order.
+    let unique = f.properties().intersects(Properties::CONVEX | Properties::ENTRYWISE);
+    let order_free = unique && f.properties().contains(Properties::ORDER_FREE);
+    let symmetric = order_free || f.properties().contains(Properties::TRANSPOSE_FREE);
     let column_major = x.alone().filter(|x| x.is_fortran_contiguous() && !x.is_c_contiguous());
     if let (Some(array), true, Step::Uniform(_)) = (column_major, symmetric, &step) {
         let transposed_out = request.out.map(|out| out.getattr("T")).transpose()?;

@@ -8,7 +8,7 @@ use pyo3::types::{PyDict, PyTuple};
 
 use super::call::{self, Request};
 use super::handle::Twins;
-use super::{Argument, Handle, Precision};
+use super::{Argument, Handle, Precision, brief};
 use crate::arrays::require_shallow;
 use crate::errors::raised;
 use crate::run::detached;
@@ -45,6 +45,24 @@ impl Function {
         false
     }
 
+    /// Makes NumPy leave `np.float64(2) * f` to `__rmul__`.
+    #[classattr]
+    fn __array_ufunc__() -> Option<bool> {
+        None
+    }
+
+    fn __add__<'py>(slf: &Bound<'py, Self>, other: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        slf.py().import("proxkit._core")?.call_method1("Sum", (slf, other))
+    }
+
+    fn __mul__<'py>(slf: &Bound<'py, Self>, a: &Object<'py>) -> PyResult<Object<'py>> {
+        slf.py().import("proxkit._core")?.call_method1("Scaled", (slf, a))
+    }
+
+    fn __rmul__<'py>(slf: &Bound<'py, Self>, a: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::__mul__(slf, a)
+    }
+
     /// The value at `x`; inf outside the domain.
     fn __call__(slf: &Bound<'_, Self>, x: &Object<'_>) -> PyResult<f64> {
         call::value(&Handle::of(slf)?, x)
@@ -61,6 +79,11 @@ impl Function {
         step: Option<&Object<'py>>,
         out: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
+        if out.is_none()
+            && let Some(result) = brief::prox(slf, x, step)
+        {
+            return Ok(result);
+        }
         Ok(call::prox(&Handle::of(slf)?, Request { x, step, out, wants_value: false })?.1)
     }
 
@@ -77,7 +100,8 @@ impl Function {
 
     /// The gradient at `x`.
     fn gradient<'py>(slf: &Bound<'py, Self>, x: &Object<'py>) -> PyResult<Object<'py>> {
-        Ok(call::gradient(&Handle::of(slf)?, x, false)?.1)
+        brief::gradient(slf, x)
+            .map_or_else(|| Ok(call::gradient(&Handle::of(slf)?, x, false)?.1), Ok)
     }
 
     /// The value and the gradient at `x`.
@@ -203,7 +227,7 @@ pub(super) mod support {
 
     pub use super::{Builtin, Given};
     pub use crate::errors::raised;
-    pub use crate::functions::Precision;
     pub use crate::functions::handle::Twins;
+    pub use crate::functions::{Handle, Map, Precision};
     pub(crate) use catalogue;
 }

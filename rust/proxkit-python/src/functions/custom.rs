@@ -26,7 +26,7 @@ impl Custom {
         let (class, base) = (object.get_type(), object.py().get_type::<Function>());
         let defines =
             |method: &str| PyResult::Ok(!class.getattr(method)?.is(base.getattr(method)?));
-        let mut properties = Properties::empty();
+        let mut properties = Properties::OPAQUE;
         properties.set(Properties::PROX, defines("prox")?);
         properties.set(Properties::GRADIENT, defines("gradient")?);
         properties.set(Properties::CONVEX, object.getattr("convex")?.is_truthy()?);

@@ -31,6 +31,37 @@ bitflags::bitflags! {
         /// Its prox refuses a call before it writes anything, so it may write straight to the
         /// caller's array. Any other prox writes to a copy first.
         const REFUSES_FIRST = 1 << 9;
+        /// It runs a host's code, which declares little and must stay on the calling thread. Rules
+        /// that need a symmetry or a set test for it as they go.
+        const OPAQUE = 1 << 10;
+        /// It holds a linear map. Its Lipschitz constant is then costly and a worst case, so
+        /// solvers search for their step.
+        const HAS_MAP = 1 << 11;
+    }
+}
+
+impl Properties {
+    /// What a rule has as soon as one of its parts has it.
+    const CONTAGIOUS: Self = Self::OPAQUE.union(Self::HAS_MAP);
+    /// What an affine change of the variable preserves.
+    pub(super) const SMOOTHNESS: Self = Self::GRADIENT.union(Self::CONVEX).union(Self::QUADRATIC);
+    /// Every invariance.
+    pub(super) const SYMMETRIES: Self =
+        Self::ORDER_FREE.union(Self::SIGN_FREE).union(Self::TRANSPOSE_FREE);
+
+    /// What passes to a rule that preserves `kept`.
+    pub(super) fn keeping(self, kept: Self) -> Self {
+        self & (kept | Self::CONTAGIOUS)
+    }
+
+    /// What passes from two parts to a rule that joins them.
+    pub(super) fn joined(self, other: Self) -> Self {
+        (self & other) | ((self | other) & Self::CONTAGIOUS)
+    }
+
+    /// These, and `more` if it `holds`.
+    pub(super) fn with(self, more: Self, holds: bool) -> Self {
+        if holds { self | more } else { self }
     }
 }
 
@@ -82,7 +113,7 @@ pub trait Function<T: Real>: Send + Sync {
     /// Writes argmin f(z) + ‖z − x‖²/(2·step), and returns f there. The number returned may be
     /// anything when [`Workspace::wants_value`] is false.
     fn write_prox(&self, _x: InOut<T>, _step: &Step<T>, _work: &mut Workspace) -> Result<f64> {
-        Err(Error::Unsupported(format!("{} has no prox", self.name())))
+        Err(lacks(self, "prox"))
     }
 
     /// Writes the gradient at `x`, and returns the value there, on the same terms as the prox.
@@ -92,12 +123,17 @@ pub trait Function<T: Real>: Send + Sync {
         _gradient: &mut [T],
         _work: &mut Workspace,
     ) -> Result<f64> {
-        Err(Error::Unsupported(format!("{} has no gradient", self.name())))
+        Err(lacks(self, "gradient"))
     }
 
     /// A Lipschitz constant of the gradient, if one is known.
     fn lipschitz(&self) -> Option<f64> {
         None
+    }
+
+    /// A μ for which f − μ‖x‖²/2 is convex; 0 if none is known.
+    fn strong_convexity(&self) -> f64 {
+        0.0
     }
 }
 
@@ -126,6 +162,49 @@ impl<T: Real, F: Function<T> + ?Sized> Function<T> for Arc<F> {
     fn lipschitz(&self) -> Option<f64> {
         F::lipschitz(self)
     }
+    fn strong_convexity(&self) -> f64 {
+        F::strong_convexity(self)
+    }
+}
+
+/// Makes a struct with one field the function in that field, under its own name.
+macro_rules! special_case {
+    ($name:ty) => {
+        impl<T: Real> Function<T> for $name {
+            fn properties(&self) -> Properties {
+                Function::<T>::properties(&self.0)
+            }
+            fn check(&self, layout: &Layout) -> Result<()> {
+                Function::<T>::check(&self.0, layout)
+            }
+            fn evaluate(&self, x: View<T>, work: &mut Workspace) -> Result<f64> {
+                self.0.evaluate(x, work)
+            }
+            fn write_prox(&self, x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
+                self.0.write_prox(x, step, work)
+            }
+            fn write_gradient(
+                &self,
+                x: View<T>,
+                out: &mut [T],
+                work: &mut Workspace,
+            ) -> Result<f64> {
+                if !Function::<T>::properties(self).contains(Properties::GRADIENT) {
+                    return Err(lacks::<T>(self, "gradient"));
+                }
+                self.0.write_gradient(x, out, work)
+            }
+            fn lipschitz(&self) -> Option<f64> {
+                Function::<T>::lipschitz(&self.0)
+            }
+        }
+    };
+}
+pub(super) use special_case;
+
+/// The error for an `operation` that `f` does not have.
+pub(super) fn lacks<T: Real>(f: &(impl Function<T> + ?Sized), operation: &str) -> Error {
+    Error::Unsupported(format!("{} has no {operation}", f.name()))
 }
 
 impl<T: Real> dyn Function<T> + '_ {
@@ -138,6 +217,17 @@ impl<T: Real> dyn Function<T> + '_ {
             _ => "gradient",
         };
         Err(Error::Unsupported(format!("{role} needs a {operation}, and {} has none", self.name())))
+    }
+
+    /// Refuses this function as the argument `role` unless it is known to be convex.
+    pub fn require_convex(&self, role: &'static str) -> Result<()> {
+        if self.properties().contains(Properties::CONVEX) {
+            return Ok(());
+        }
+        Err(Error::invalid(
+            role,
+            format!("must be convex, and {} is not, or does not declare it", self.name()),
+        ))
     }
 
     /// The prox into a caller's buffer: arguments are checked, and a refusal writes nothing.

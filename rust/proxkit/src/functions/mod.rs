@@ -6,13 +6,15 @@
 mod apply;
 mod blocks;
 mod calculus;
-mod entrywise;
 mod function;
+mod kernels;
 mod losses;
 mod parameter;
 mod penalties;
+mod sets;
 mod spectral;
 mod step;
+mod support;
 mod variable;
 mod workspace;
 
@@ -20,9 +22,11 @@ pub use apply::Apply;
 pub use blocks::{Blocks, BlocksMut};
 pub use calculus::*;
 pub use function::{Function, Properties, Shared};
+pub(crate) use kernels::system::check_columns;
 pub use losses::*;
 pub use parameter::Parameter;
 pub use penalties::*;
+pub use sets::*;
 pub use spectral::*;
 pub use step::Step;
 pub use variable::{InOut, Layout, Variable, View};

@@ -12,6 +12,8 @@ use crate::{Error, Real, Result};
 /// serves both precisions.
 #[derive(Clone, Debug)]
 pub struct Parameter {
+    /// The argument that it was last checked as.
+    name: &'static str,
     layout: Layout,
     wide: Arc<Vec<f64>>,
     narrow: Arc<OnceLock<Vec<f32>>>,
@@ -19,7 +21,7 @@ pub struct Parameter {
 
 impl Parameter {
     fn new(layout: Layout, entries: Vec<f64>) -> Self {
-        Self { layout, wide: Arc::new(entries), narrow: Arc::default() }
+        Self { name: "the parameter", layout, wide: Arc::new(entries), narrow: Arc::default() }
     }
 
     /// Its structure; an array of no dimensions for one number.
@@ -29,7 +31,7 @@ impl Parameter {
 
     /// The number, if it is one number.
     pub fn scalar(&self) -> Option<f64> {
-        matches!(self.layout.shape(), Ok([])).then(|| self.wide[0])
+        self.layout.is_number().then(|| self.wide[0])
     }
 
     /// Its entries in the precision `T`.
@@ -47,7 +49,13 @@ impl Parameter {
 
     /// The same structure with `entry` applied to each number.
     pub fn map(&self, entry: impl FnMut(f64) -> f64) -> Self {
-        Self::new(self.layout.clone(), self.wide.iter().copied().map(entry).collect())
+        let entries = self.wide.iter().copied().map(entry).collect();
+        Self { name: self.name, ..Self::new(self.layout.clone(), entries) }
+    }
+
+    /// The same numbers, called `argument` in errors.
+    pub fn named(self, argument: &'static str) -> Self {
+        Self { name: argument, ..self }
     }
 
     /// Refuses the first entry for which `holds` is false, naming its cell.
@@ -58,7 +66,7 @@ impl Parameter {
         must_be: &str,
     ) -> Result<Self> {
         let Some(index) = self.wide.iter().position(|&entry| !holds(entry)) else {
-            return Ok(self);
+            return Ok(self.named(argument));
         };
         let place = match self.scalar() {
             Some(_) => String::new(),
@@ -75,14 +83,36 @@ impl Parameter {
         self.require(argument, f64::is_finite, "finite")
     }
 
+    /// Refuses anything but a vector of finite, nonnegative numbers.
+    pub(super) fn weights(self, argument: &'static str) -> Result<Self> {
+        self.layout.vector().map_err(|error| error.renaming("x", argument))?;
+        self.require(
+            argument,
+            |weight| weight >= 0.0 && weight.is_finite(),
+            "finite and nonnegative",
+        )
+    }
+
+    /// Refuses a class label of 0, which would silently drop its sample.
+    pub(super) fn labels(self, argument: &'static str) -> Result<Self> {
+        self.require(
+            argument,
+            |label| label != 0.0 && label.is_finite(),
+            "finite and nonzero, such as ±1",
+        )
+    }
+
     /// Refuses a variable that it does not have one number for, or one for each entry of.
-    pub fn check(&self, argument: &'static str, x: &Layout) -> Result<()> {
-        let numbers = x.blocks().filter(|(block, _)| matches!(block.shape(), Ok([]))).count();
-        let tuple_of_numbers = numbers == x.size() && self.layout == Layout::array(&[numbers]);
-        if self.layout == *x || self.scalar().is_some() || tuple_of_numbers {
+    pub fn check(&self, x: &Layout) -> Result<()> {
+        if self.scalar().is_some() { Ok(()) } else { self.check_each(x) }
+    }
+
+    /// Refuses a variable that it does not have one number for each entry of.
+    pub fn check_each(&self, x: &Layout) -> Result<()> {
+        if self.layout == *x || x.vector().is_ok_and(|len| self.layout == Layout::array(&[len])) {
             return Ok(());
         }
-        Err(Error::invalid("x", format!("has {x}, but {argument} has {}", self.layout)))
+        Err(Error::invalid("x", format!("has {x}, but {} has {}", self.name, self.layout)))
     }
 }
 

@@ -27,6 +27,22 @@ impl<T: Real> Step<'_, T> {
         }
     }
 
+    /// The same structure with `change` applied to each step, and kept positive and finite.
+    pub fn map(&self, change: &dyn Fn(f64) -> f64) -> Step<'static, T> {
+        match self {
+            Self::Uniform(step) => Step::Uniform(change(*step).clamp(f64::MIN_POSITIVE, f64::MAX)),
+            Self::PerBlock(steps) => {
+                Step::PerBlock(steps.iter().map(|step| step.map(change)).collect())
+            }
+            Self::PerEntry(steps) => {
+                let changed = |step: &T| {
+                    T::of(change(step.wide())).clamp(T::min_positive_value(), T::max_value())
+                };
+                Step::PerEntry(steps.holding(steps.data.iter().map(changed).collect()))
+            }
+        }
+    }
+
     /// Refuses steps that are not positive and finite, or do not match `layout`.
     pub fn check(&self, layout: &Layout) -> Result<()> {
         match (self, layout) {

@@ -60,6 +60,33 @@ impl Layout {
         }
     }
 
+    /// Whether it is an array of no dimensions.
+    pub fn is_number(&self) -> bool {
+        matches!(self, Self::Array(shape) if shape.ndim() == 0)
+    }
+
+    /// The length of a vector or of a tuple of numbers, or an error about `x`.
+    pub fn vector(&self) -> Result<usize> {
+        match self {
+            Self::Array(shape) if shape.ndim() == 1 => Ok(shape[0]),
+            Self::Tuple(blocks) if blocks.iter().all(Self::is_number) => Ok(blocks.len()),
+            _ => Err(Error::invalid("x", format!("must be a vector, got {self}"))),
+        }
+    }
+
+    /// An array's sizes before, along and after `axis`, which counts from the end if negative.
+    pub fn around(&self, axis: isize) -> Result<[usize; 3]> {
+        let shape = self.shape()?;
+        let index =
+            if axis < 0 { shape.len().checked_add_signed(axis) } else { Some(axis as usize) };
+        match index.filter(|&index| index < shape.len()) {
+            Some(at) => {
+                Ok([shape[..at].iter().product(), shape[at], shape[at + 1..].iter().product()])
+            }
+            None => Err(Error::invalid("x", format!("has {self}, and so no axis {axis}"))),
+        }
+    }
+
     /// The shape of a matrix, or an error about `x`.
     pub fn matrix(&self) -> Result<(usize, usize)> {
         match self.shape()? {
@@ -187,14 +214,15 @@ impl<'a, T: Real> InOut<'a, T> {
         View { layout: self.layout, data: self.input.unwrap_or(self.output) }
     }
 
-    /// The output, to overwrite whole. The input may be gone once it is written to.
+    /// The output, to overwrite whole. It is the input from then on.
     pub fn output(&mut self) -> &mut [T] {
+        self.input = None;
         self.output
     }
 
     /// [`output`](Self::output) as a matrix.
     pub fn output_matrix(&mut self) -> Result<ArrayViewMut2<'_, T>> {
-        Ok(ArrayViewMut2::from_shape(self.layout.matrix()?, self.output).expect(FITS))
+        Ok(ArrayViewMut2::from_shape(self.layout.matrix()?, self.output()).expect(FITS))
     }
 
     /// The output holding a copy of the input, to change in place.
@@ -211,6 +239,21 @@ impl<'a, T: Real> InOut<'a, T> {
             Some(input) => vector::update(self.output, [input], move |_, [x]| entry(x)),
             None => vector::update(self.output, [], move |x, []| entry(x)),
         }
+    }
+
+    /// Writes `entry` of each input entry and the matching one of `other`.
+    pub fn blend(&mut self, other: &[T], entry: impl Fn(T, T) -> T + Sync + Copy) {
+        match self.input.take() {
+            Some(input) => {
+                vector::update(self.output, [input, other], move |_, [x, y]| entry(x, y))
+            }
+            None => vector::update(self.output, [other], move |x, [y]| entry(x, y)),
+        }
+    }
+
+    /// Lends it to a call that writes the whole output, which is the input from then on.
+    pub fn stage(&mut self) -> InOut<'_, T> {
+        InOut { layout: self.layout, input: self.input.take(), output: self.output }
     }
 
     /// The part at `range`, which has the given layout.

@@ -52,6 +52,18 @@ impl Workspace {
         part
     }
 
+    /// [`part`](Self::part), for a rule that needs the part's value whatever its caller wants.
+    pub fn valued_part(&mut self, index: usize) -> &mut Workspace {
+        let part = self.part(index);
+        part.wants_value = true;
+        part
+    }
+
+    /// `value`, computed only if the caller reads it.
+    pub fn if_wanted(&self, value: impl FnOnce() -> f64) -> f64 {
+        if self.wants_value { value() } else { 0.0 }
+    }
+
     /// Lends `body` this workspace and a buffer of `len` entries, which holds what the last call
     /// left. The buffer is this workspace's state.
     pub fn with_buffer<T: Any + Send + Clone + Default, R>(

@@ -1,11 +1,14 @@
 //! Dense linear algebra: products, factorisations, and the spectral kernel built from them.
 
 pub mod cholesky;
+pub(crate) mod conjugate_gradient;
 pub mod eigen;
 pub mod indexed;
 pub mod lanczos;
 mod lapack;
+pub mod maps;
 pub mod orthonormal;
+pub(crate) mod pieces;
 pub mod product;
 pub mod random;
 mod real;

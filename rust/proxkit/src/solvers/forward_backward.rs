@@ -2,11 +2,11 @@
 
 use super::driver::{self, Progress, Rule};
 use super::momentum::Momentum;
+use super::oracle::{Oracle, Point};
 use super::{Options, Solution, setup};
-use crate::functions::{Blocks, Function, InOut, Layout, Properties, View, Workspace};
+use crate::functions::{Blocks, Function, Properties, View};
 use crate::linalg::vector;
-use crate::runtime::memory;
-use crate::{Error, Real, Result};
+use crate::{Real, Result};
 
 /// The error allowed in a prox, as a share of the last step's length.
 const SLACK: f64 = 0.05;
@@ -17,7 +17,8 @@ const MAX_HALVINGS: usize = 2100;
 
 /// Minimises f + g, for smooth `f` and a `g` with a prox, by plain proximal gradient steps.
 ///
-/// The step is `options.step`, or 1/Lipschitz, or found by backtracking.
+/// The step is `options.step`, or 1/Lipschitz. It is found by backtracking if that constant is
+/// unknown, or is the worst case over a linear map.
 pub fn proximal_gradient<T: Real, X: Blocks<T>>(
     f: &dyn Function<T>,
     g: &dyn Function<T>,
@@ -56,27 +57,14 @@ fn minimise<T: Real, X: Blocks<T>>(
     })
 }
 
-/// An iterate, with what is known there.
-#[derive(Clone)]
-struct Point<T> {
-    at: Vec<T>,
-    gradient: Vec<T>,
-    /// f alone.
-    loss: f64,
-    objective: f64,
-}
-
 struct ForwardBackward<'a, T: Real> {
-    f: &'a dyn Function<T>,
-    g: &'a dyn Function<T>,
-    layout: &'a Layout,
-    f_work: Workspace,
-    g_work: Workspace,
+    f: Oracle<'a, T>,
+    g: Oracle<'a, T>,
     x: Point<T>,
     previous: Point<T>,
     /// The candidate for the next iterate.
     next: Point<T>,
-    /// The extrapolated point, where f is not quadratic and must be evaluated there.
+    /// The extrapolated point, where f must be evaluated there or the step is tested from there.
     ahead: Option<Point<T>>,
     /// The lowest point that the iterates have since risen from.
     best: Option<(f64, Vec<T>)>,
@@ -87,10 +75,7 @@ struct ForwardBackward<'a, T: Real> {
     beta: f64,
     /// The length of the last step; 0 makes the next prox exact.
     stride: f64,
-    /// How many times shorter a given step is than 1/Lipschitz: short steps are no sign of the end.
-    timidity: f64,
-    /// Lengths below this are rounding errors of the start.
-    negligible: f64,
+    gauge: setup::Gauge,
 }
 
 impl<'a, T: Real> ForwardBackward<'a, T> {
@@ -101,61 +86,40 @@ impl<'a, T: Real> ForwardBackward<'a, T> {
         options: &Options,
         momentum: Option<Momentum>,
     ) -> Result<Self> {
-        let blank = || {
-            let [at, gradient] = [(); 2].map(|()| memory::zeros(start.data.len()));
-            Point { at, gradient, loss: 0.0, objective: f64::INFINITY }
-        };
-        let mut f_work = Workspace::seeded(options.seed);
-        let mut x = Point { at: start.data.to_vec(), ..blank() };
-        x.loss = f.write_gradient(start, &mut x.gradient, &mut f_work)?;
-        let (length, slope) = (vector::norm(&x.at), vector::norm(&x.gradient));
-        if !slope.is_finite() {
-            return Err(Error::invalid("x0", "must be a point where the gradient of f is finite"));
-        }
-        let known = options.step.or(f.lipschitz().filter(|&l| l > 0.0).map(f64::recip));
-        // For a quadratic with minimum 0 this is at least 1/Lipschitz, in any units.
-        let guess = Some(2.0 * (x.loss.abs() / slope) / slope).filter(|step| step.is_normal());
-        let step = known.or(guess).unwrap_or(1.0);
-        let extrapolates_gradients =
-            known.is_some() && f.properties().contains(Properties::QUADRATIC);
+        let [mut f, g] = [f, g].map(|function| Oracle::new(function, start.layout, options));
+        let (x, blank) = (f.start(start.data)?, || Point::blank(start.data.len()));
+        let known = options.step.or(f.curvature().filter(|&l| l > 0.0).map(f64::recip));
+        let step = known.unwrap_or_else(|| x.guess_step());
+        let fused = known.is_some() && f.properties.contains(Properties::QUADRATIC);
         Ok(Self {
+            gauge: setup::Gauge::new(&f, &x, step, options),
+            stride: step * vector::norm(&x.gradient),
             f,
             g,
-            layout: start.layout,
-            f_work,
-            g_work: Workspace::seeded(options.seed),
             x,
             previous: blank(),
             next: blank(),
-            ahead: (momentum.is_some() && !extrapolates_gradients).then(blank),
+            ahead: (momentum.is_some() && !fused).then(blank),
             best: None,
             step,
             backtracks: known.is_none(),
             momentum,
             beta: 0.0,
-            stride: step * slope,
-            timidity: f
-                .lipschitz()
-                .filter(|&l| l > 0.0)
-                .map_or(1.0, |l| (l * step).recip().max(1.0)),
-            negligible: T::EPS * length.max(step * slope),
         })
-    }
-
-    /// A step's length as a share of the iterate's.
-    fn relative(&self, stride: f64) -> f64 {
-        self.timidity * stride
-            / vector::norm(&self.x.at).max(self.negligible).max(f64::MIN_POSITIVE)
     }
 
     /// Fills `next` from y = x + β·(x − previous). False if it is not finite.
     fn propose(&mut self) -> Result<bool> {
-        let Self { f, g, layout, x, previous, next, .. } = self;
-        let view = View { layout, data: &x.at };
+        let Self { f, g, x, previous, next, .. } = self;
+        let quadratic = f.properties.contains(Properties::QUADRATIC);
         if let Some(ahead) = self.ahead.as_mut().filter(|_| self.beta > 0.0) {
-            vector::combine(&mut ahead.at, 1.0 + self.beta, &x.at, -self.beta, &previous.at);
-            ahead.loss =
-                f.write_gradient(view.with(&ahead.at), &mut ahead.gradient, &mut self.f_work)?;
+            let (new, old) = (1.0 + self.beta, -self.beta);
+            vector::combine(&mut ahead.at, new, &x.at, old, &previous.at);
+            if quadratic {
+                vector::combine(&mut ahead.gradient, new, &x.gradient, old, &previous.gradient);
+            } else {
+                f.differentiate(ahead)?;
+            }
             if !ahead.loss.is_finite() {
                 self.beta = 0.0;
             }
@@ -171,20 +135,17 @@ impl<'a, T: Real> ForwardBackward<'a, T> {
                     x + beta * (x - old) - step * (g + beta * (g - old_g))
                 });
             }
-            let penalty = match g.write_prox(
-                InOut::in_place(layout, &mut next.at),
-                &self.step.into(),
-                &mut self.g_work,
-            ) {
-                Err(Error::Invalid { .. }) if vector::first_non_finite(&next.at).is_some() => {
-                    return Ok(false);
-                }
-                penalty => penalty?,
-            };
-            next.loss =
-                f.write_gradient(view.with(&next.at), &mut next.gradient, &mut self.f_work)?;
+            let penalty = g.prox(&mut next.at, self.step)?;
+            if penalty.is_nan() {
+                return Ok(false);
+            }
+            f.differentiate(next)?;
             next.objective = next.loss + penalty;
-            if !self.backtracks || under_the_model(from, next, self.step) {
+            let short_enough = || match quadratic {
+                true => from.bend(next) <= vector::distance(&next.at, &from.at).powi(2) / self.step,
+                false => from.models(next, self.step),
+            };
+            if !self.backtracks || short_enough() {
                 return Ok(!next.objective.is_nan() && next.loss.is_finite());
             }
             self.step *= 0.5;
@@ -193,25 +154,11 @@ impl<'a, T: Real> ForwardBackward<'a, T> {
     }
 }
 
-/// Whether f curves by at most 1/`step` between two points.
-fn under_the_model<T: Real>(from: &Point<T>, to: &Point<T>, step: f64) -> bool {
-    let allowed = 0.5 * vector::distance(&to.at, &from.at).powi(2) / step;
-    let along =
-        |gradient: &[T]| vector::sum([gradient, &to.at, &from.at], |[g, to, from]| g * (to - from));
-    let linear = along(&from.gradient);
-    // Near the end the values differ by rounding alone, and the slopes still tell the curvature.
-    if allowed > 1e3 * T::EPS * from.loss.abs() {
-        to.loss - from.loss - linear <= allowed
-    } else {
-        to.loss.is_finite() && 0.5 * (along(&to.gradient) - linear) <= allowed
-    }
-}
-
 impl<T: Real> Rule for ForwardBackward<'_, T> {
     fn step(&mut self) -> Result<Progress> {
-        let convex = (self.f.properties() & self.g.properties()).contains(Properties::CONVEX);
+        let convex = (self.f.properties & self.g.properties).contains(Properties::CONVEX);
         // An inexact prox of a nonconvex function could settle in another basin.
-        self.g_work.slack = if convex { SLACK * self.stride } else { 0.0 };
+        self.g.work.slack = if convex { SLACK * self.stride } else { 0.0 };
         if self.backtracks {
             self.step *= STEP_GROWTH;
         }
@@ -245,20 +192,27 @@ impl<T: Real> Rule for ForwardBackward<'_, T> {
         }
         std::mem::swap(&mut self.previous, &mut self.x);
         std::mem::swap(&mut self.x, &mut self.next);
-        Ok(Progress { objective: self.x.objective, gap: None, measure: self.relative(self.stride) })
+        Ok(Progress {
+            objective: self.x.objective,
+            gap: None,
+            measure: self.gauge.relative(self.stride, &self.x.at),
+        })
     }
 
     /// A short step proves nothing if the prox was inexact, so measure an exact one without taking it.
     fn confirm(&mut self, estimate: Progress, goal: f64) -> Result<Progress> {
-        if estimate.measure > goal || self.g_work.slack == 0.0 {
+        if estimate.measure > goal || self.g.work.slack == 0.0 {
             return Ok(estimate);
         }
         let beta = std::mem::take(&mut self.beta);
-        self.g_work.slack = 0.0;
+        self.g.work.slack = 0.0;
         let finite = self.propose()?;
         self.beta = beta;
         let stride =
             if finite { vector::distance(&self.next.at, &self.x.at) } else { f64::INFINITY };
-        Ok(Progress { measure: estimate.measure.max(self.relative(stride)), ..estimate })
+        Ok(Progress {
+            measure: estimate.measure.max(self.gauge.relative(stride, &self.x.at)),
+            ..estimate
+        })
     }
 }

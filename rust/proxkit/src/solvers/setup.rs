@@ -1,8 +1,10 @@
 //! What the generic solvers share before and after the loop.
 
 use super::driver::Defaults;
+use super::oracle::{Oracle, Point};
 use super::{Options, Report, Solution};
 use crate::functions::{Blocks, Function, Properties, View};
+use crate::linalg::vector;
 use crate::runtime::parallel;
 use crate::{Real, Result};
 
@@ -31,4 +33,27 @@ pub fn solve<T: Real, X: Blocks<T>>(
     start.view().require_finite("x0")?;
     let (x, report) = parallel::with_threads(options.threads, || solve(start.view()))?;
     Ok(Solution { x: x0.holding(x), report })
+}
+
+/// Turns the length of a proximal gradient step into a scale-free measure.
+pub struct Gauge {
+    /// How many times shorter a given step is than f allows: short steps are no sign of the end.
+    timidity: f64,
+    /// Lengths below this are rounding errors of the start.
+    negligible: f64,
+}
+
+impl Gauge {
+    pub fn new<T: Real>(f: &Oracle<T>, start: &Point<T>, step: f64, options: &Options) -> Self {
+        let curvature = options.step.and_then(|_| f.function.lipschitz()).filter(|&l| l > 0.0);
+        Self {
+            timidity: curvature.map_or(1.0, |l| (l * step).recip().max(1.0)),
+            negligible: T::EPS * vector::norm(&start.at).max(step * vector::norm(&start.gradient)),
+        }
+    }
+
+    /// A step's length as a share of the iterate's.
+    pub fn relative<T: Real>(&self, stride: f64, x: &[T]) -> f64 {
+        self.timidity * stride / vector::norm(x).max(self.negligible).max(f64::MIN_POSITIVE)
+    }
 }

@@ -1,8 +1,10 @@
 //! The classes of the catalogue, one binding line each, in the core's families.
+#![allow(non_snake_case, clippy::upper_case_acronyms, reason = "the names are those of Python")]
 
 mod calculus;
 mod losses;
 mod penalties;
+mod sets;
 mod spectral;
 
 use pyo3::prelude::*;
@@ -16,5 +18,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     calculus::register(module)?;
     losses::register(module)?;
     penalties::register(module)?;
+    sets::register(module)?;
     spectral::register(module)
 }

@@ -1,8 +1,4 @@
-use std::sync::Arc;
-
-use crate::functions::{Function, InOut, Layout, Properties, Shared, Step, View, Workspace};
-use crate::linalg::vector;
-use crate::{Error, Real, Result};
+use crate::functions::support::*;
 
 /// f(x₁ + … + xₖ) over a tuple of k blocks of one shape.
 ///
@@ -37,9 +33,9 @@ fn add_blocks<'a, T: Real>(x: View<'a, T>, total: &'a mut [T]) -> View<'a, T> {
 
 impl<T: Real> Function<T> for OfSum<T> {
     fn properties(&self) -> Properties {
-        let inherited =
-            Properties::PROX | Properties::GRADIENT | Properties::CONVEX | Properties::QUADRATIC;
-        self.inner.properties() & inherited
+        self.inner
+            .properties()
+            .keeping(Properties::PROX | Properties::SMOOTHNESS | Properties::INDICATOR)
     }
 
     fn check(&self, layout: &Layout) -> Result<()> {
@@ -55,7 +51,12 @@ impl<T: Real> Function<T> for OfSum<T> {
 
     fn evaluate(&self, x: View<T>, work: &mut Workspace) -> Result<f64> {
         work.with_buffer(x.data.len() / self.blocks, |work, total| {
-            self.inner.evaluate(add_blocks(x, total), work.part(0))
+            membership::forgiving(
+                &self.inner,
+                add_blocks(x, total),
+                || vector::norm(x.data),
+                work.part(0),
+            )
         })
     }
 
@@ -71,6 +72,13 @@ impl<T: Real> Function<T> for OfSum<T> {
                 vector::update(block, [&moved, total], move |x, [moved, total]| {
                     x + share * (moved - total)
                 });
+            }
+            if self.inner.properties().contains(Properties::INDICATOR) {
+                // The first block takes up the rounding, which could leave the sum outside the set.
+                let (first, rest) = x.output().split_at_mut(len);
+                vector::copy(first, &moved);
+                rest.chunks(len.max(1))
+                    .for_each(|block| vector::update(first, [block], |x, [other]| x - other));
             }
             Ok(value)
         })

@@ -1,7 +1,4 @@
-use std::sync::Arc;
-
-use crate::functions::{Function, InOut, Layout, Properties, Shared, Step, View, Workspace};
-use crate::{Error, Real, Result};
+use crate::functions::support::*;
 
 /// f₁(x₁) + f₂(x₂) + … over a tuple of blocks. Its prox takes one step, or one for each block.
 #[derive(Clone)]
@@ -49,12 +46,8 @@ impl<T: Real> SeparableSum<T> {
 
 impl<T: Real> Function<T> for SeparableSum<T> {
     fn properties(&self) -> Properties {
-        let inherited = Properties::PROX
-            | Properties::GRADIENT
-            | Properties::CONVEX
-            | Properties::QUADRATIC
-            | Properties::INDICATOR;
-        self.parts.iter().fold(inherited, |shared, part| shared & part.properties())
+        let inherited = Properties::PROX | Properties::SMOOTHNESS | Properties::INDICATOR;
+        self.parts.iter().fold(inherited, |shared, part| shared.joined(part.properties()))
     }
 
     fn check(&self, layout: &Layout) -> Result<()> {
@@ -94,5 +87,9 @@ impl<T: Real> Function<T> for SeparableSum<T> {
 
     fn lipschitz(&self) -> Option<f64> {
         self.parts.iter().try_fold(0.0, |most, part| Some(part.lipschitz()?.max(most)))
+    }
+
+    fn strong_convexity(&self) -> f64 {
+        self.parts.iter().map(|part| part.strong_convexity()).reduce(f64::min).unwrap_or(0.0)
     }
 }

@@ -1,5 +1,44 @@
 //! Penalties on the entries of a variable.
 
+mod capped_l1;
+mod dual_denoising;
+mod elastic_net;
+mod fused_lasso;
+mod group_norm_l2;
+mod log_penalty;
+mod mcp;
+mod neg_entropy;
+mod neg_log;
+mod norm_l0;
 mod norm_l1;
+mod norm_l2;
+mod norm_l21;
+mod norm_linf;
+mod scad;
+mod slope;
+mod sparse_group_norm_l2;
+mod sqr_norm_l2;
+mod sum_largest;
+mod total_variation_1d;
+mod total_variation_2d;
 
+pub use capped_l1::CappedL1;
+pub use elastic_net::ElasticNet;
+pub use fused_lasso::FusedLasso;
+pub use group_norm_l2::GroupNormL2;
+pub use log_penalty::LogPenalty;
+pub use mcp::Mcp;
+pub use neg_entropy::NegEntropy;
+pub use neg_log::NegLog;
+pub use norm_l0::NormL0;
 pub use norm_l1::NormL1;
+pub use norm_l2::NormL2;
+pub use norm_l21::NormL21;
+pub use norm_linf::NormLinf;
+pub use scad::Scad;
+pub use slope::Slope;
+pub use sparse_group_norm_l2::SparseGroupNormL2;
+pub use sqr_norm_l2::SqrNormL2;
+pub use sum_largest::SumLargest;
+pub use total_variation_1d::TotalVariation1D;
+pub use total_variation_2d::TotalVariation2D;

@@ -1,8 +1,4 @@
-use crate::error::nonnegative;
-use crate::functions::{
-    Function, InOut, Layout, Parameter, Properties, Step, View, Workspace, entrywise,
-};
-use crate::{Real, Result};
+use crate::functions::support::*;
 
 /// λ Σ wᵢ·|xᵢ|. Its prox is the soft threshold.
 #[derive(Clone, Debug)]
@@ -36,22 +32,5 @@ impl<T: Real> Function<T> for NormL1 {
         entrywise::properties(&[&self.slopes]) | Properties::CONVEX | Properties::SIGN_FREE
     }
 
-    fn check(&self, layout: &Layout) -> Result<()> {
-        self.slopes.check("weights", layout)
-    }
-
-    fn evaluate(&self, x: View<T>, _: &mut Workspace) -> Result<f64> {
-        Ok(entrywise::value(x, [&self.slopes], term))
-    }
-
-    fn write_prox(&self, x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
-        entrywise::prox(
-            x,
-            step,
-            work,
-            [&self.slopes],
-            |x, step, [slope]| x.shrink(step * slope),
-            term,
-        )
-    }
+    entrywise::prox_methods!([slopes], term, |x, step, [slope]| x.shrink(step * slope));
 }

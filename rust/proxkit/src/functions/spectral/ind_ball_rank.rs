@@ -1,7 +1,6 @@
 use super::spectrum;
-use crate::functions::{Function, InOut, Layout, Properties, Step, View, Workspace};
+use crate::functions::support::*;
 use crate::linalg::spectral::Cut;
-use crate::{Real, Result};
 
 /// The matrices of rank at most r. Its prox keeps the r leading singular triplets.
 #[derive(Clone, Debug)]
@@ -27,10 +26,8 @@ impl<T: Real> Function<T> for IndBallRank {
 
     fn evaluate(&self, x: View<T>, _: &mut Workspace) -> Result<f64> {
         let values = spectrum::singular_values(x)?;
-        // Rounding leaves a projection with trailing values of about this size.
-        let rounding = 16.0 * T::EPS * (values.len() as f64).sqrt();
-        let inside = values.get(self.rank).is_none_or(|&next| next <= rounding * values[0]);
-        Ok(if inside { 0.0 } else { f64::INFINITY })
+        let negligible = |&next: &f64| next <= spectrum::rounding::<T>(&values);
+        Ok(membership::indicator(values.get(self.rank).is_none_or(negligible)))
     }
 
     fn write_prox(&self, mut x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {

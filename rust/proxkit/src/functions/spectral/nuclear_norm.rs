@@ -1,8 +1,6 @@
 use super::spectrum;
-use crate::error::nonnegative;
-use crate::functions::{Function, InOut, Layout, Properties, Step, View, Workspace};
+use crate::functions::support::*;
 use crate::linalg::spectral::Cut;
-use crate::{Real, Result};
 
 /// λ Σ σᵢ. Its prox is singular value thresholding.
 #[derive(Clone, Debug)]

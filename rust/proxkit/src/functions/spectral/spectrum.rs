@@ -1,13 +1,30 @@
 //! The one wrapper under every spectral function: decompose, map the values, rebuild.
 
+use ndarray::s;
+
+use super::gains;
 use crate::functions::{InOut, Properties, View, Workspace};
+use crate::linalg::product::{multiply_into, scale_columns};
 use crate::linalg::spectral::{Cut, Kernel};
-use crate::linalg::svd;
-use crate::{Real, Result};
+use crate::linalg::{svd, vector};
+use crate::{Error, Real, Result};
 
 /// What every function of the singular values has.
 pub const PROPERTIES: Properties =
     Properties::PROX.union(Properties::TRANSPOSE_FREE).union(Properties::REFUSES_FIRST);
+
+/// Changes a falling spectrum in place.
+pub type Map<'a> = &'a mut dyn FnMut(&mut [f64]) -> Result<()>;
+
+/// The error allowed in a rebuilt matrix, relative to its largest value.
+pub fn tolerance<T: Real>() -> f64 {
+    if T::SINGLE { 1e-4 } else { 1e-10 }
+}
+
+/// The size of the values that rounding gives a rebuilt matrix in place of zeros.
+pub fn rounding<T: Real>(values: &[f64]) -> f64 {
+    16.0 * T::EPS * (values.len() as f64).sqrt() * vector::max_abs(values)
+}
 
 /// All singular values of `x`, falling.
 pub fn singular_values<T: Real>(x: View<T>) -> Result<Vec<f64>> {
@@ -31,5 +48,26 @@ pub fn map_leading<T: Real>(
     let mut values = triplets.values();
     map(&mut values);
     triplets.compose(&values, x.output_matrix()?);
+    Ok(values)
+}
+
+/// Rebuilds `x` from all its singular values, after `map` has changed them, and returns those.
+/// `map` may be called more than once; the last call counts.
+pub fn map_all<T: Real>(mut x: InOut<T>, map: Map) -> Result<Vec<f64>> {
+    match gains::map_all(&mut x, map) {
+        Ok(Some(values)) => Ok(values),
+        Ok(None) | Err(Error::Numerical(_)) => map_by_svd(x, map),
+        Err(error) => Err(error),
+    }
+}
+
+/// [`map_all`] by LAPACK's SVD, which is slower and suits any map.
+pub fn map_by_svd<T: Real>(mut x: InOut<T>, map: Map) -> Result<Vec<f64>> {
+    x.input().require_finite("x")?;
+    let svd::Svd { u, mut values, v } = svd::thin(x.input().matrix()?)?;
+    map(&mut values)?;
+    let count = values.iter().rposition(|&value| value != 0.0).map_or(0, |last| last + 1);
+    let right = scale_columns(v.view(), values[..count].iter().copied());
+    multiply_into(1.0, u.slice(s![.., ..count]), right.t(), 0.0, x.output_matrix()?);
     Ok(values)
 }

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::{InOut, Parameter, Properties, Step, View, Workspace};
+use crate::functions::{InOut, Parameter, Properties, Step, View, Workspace};
 use crate::linalg::vector::{sum_ranges, sum_ranges_mut, sum_serial};
 use crate::runtime::vectorized;
 use crate::{Error, Real, Result};
@@ -20,6 +20,34 @@ pub fn properties(parameters: &[&Parameter]) -> Properties {
     properties.set(Properties::ORDER_FREE, parameters.iter().all(|p| p.scalar().is_some()));
     properties
 }
+
+/// The `check`, `evaluate` and `write_prox` of a function whose `[fields]` are the parameters of
+/// its formulas `term` and `prox`.
+macro_rules! prox_methods {
+    ([$($field:ident),*], $term:expr, $prox:expr) => {
+        fn check(&self, layout: &Layout) -> Result<()> {
+            [$(&self.$field),*].iter().try_for_each(|parameter| parameter.check(layout))
+        }
+
+        fn evaluate(&self, x: View<T>, _: &mut Workspace) -> Result<f64> {
+            Ok(entrywise::value(x, [$(&self.$field),*], $term))
+        }
+
+        fn write_prox(&self, x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
+            entrywise::prox(x, step, work, [$(&self.$field),*], $prox, $term)
+        }
+    };
+}
+
+/// The `write_gradient` of such a function, from the formula `slope`.
+macro_rules! gradient_method {
+    ([$($field:ident),*], $term:expr, $slope:expr) => {
+        fn write_gradient(&self, x: View<T>, out: &mut [T], work: &mut Workspace) -> Result<f64> {
+            Ok(entrywise::gradient(x, out, work, [$(&self.$field),*], $slope, $term))
+        }
+    };
+}
+pub(crate) use {gradient_method, prox_methods};
 
 /// One value for all entries, or one for each.
 #[derive(Clone, Copy)]
@@ -79,28 +107,61 @@ pub fn prox<T: Real, const N: usize>(
     term: impl Fn(T, [T; N]) -> T + Sync + Copy,
 ) -> Result<f64> {
     let step = match step {
-        Step::Uniform(step) => Operand::Same(T::of(*step)),
+        Step::Uniform(step) => Operand::Same(T::of(*step).clip(T::max_value())),
         Step::PerEntry(steps) => Operand::Each(&steps.data),
         Step::PerBlock(_) => {
             return Err(Error::invalid("step", "can be a tuple only for a SeparableSum"));
         }
     };
-    let (operands, wants_value) = ((step, parameters.map(Operand::of)), work.wants_value);
+    Ok(overwrite(
+        x,
+        (step, parameters.map(Operand::of)),
+        work.wants_value,
+        #[inline(always)]
+        move |x, step, parameters| {
+            let z = prox(x, step, parameters);
+            (z, term(z, parameters))
+        },
+    ))
+}
+
+/// Writes the first of `formula`(xᵢ, step, parameters at i), and returns the sum of the second.
+pub fn replace<T: Real, const N: usize>(
+    x: InOut<T>,
+    step: T,
+    work: &Workspace,
+    parameters: [&Parameter; N],
+    formula: impl Fn(T, T, [T; N]) -> (T, T) + Sync + Copy,
+) -> f64 {
+    overwrite(x, (Operand::Same(step), parameters.map(Operand::of)), work.wants_value, formula)
+}
+
+#[inline(always)]
+fn overwrite<T: Real, const N: usize>(
+    x: InOut<T>,
+    operands: (Operand<T>, [Operand<T>; N]),
+    wants_value: bool,
+    formula: impl Fn(T, T, [T; N]) -> (T, T) + Sync + Copy,
+) -> f64 {
     let (input, output) = x.into_slices();
-    Ok(sum_ranges_mut(output, |range, out| {
-        sweep(
-            input,
-            Some(out),
-            range,
-            operands,
-            wants_value,
-            #[inline(always)]
-            move |x, step, parameters| {
-                let z = prox(x, step, parameters);
-                (z, term(z, parameters))
-            },
-        )
-    }))
+    sum_ranges_mut(output, |range, out| {
+        sweep(input, Some(out), range, operands, wants_value, formula)
+    })
+}
+
+/// Writes `entry`(xᵢ, step at i, parameters at i): a rule's change of variable.
+pub fn map<T: Real, const N: usize>(
+    x: InOut<T>,
+    step: &Step<T>,
+    parameters: [&Parameter; N],
+    entry: impl Fn(T, T, [T; N]) -> T + Sync + Copy,
+) -> Result<()> {
+    prox(x, step, &Workspace::without_value(), parameters, entry, |_, _| T::zero()).map(drop)
+}
+
+/// Writes x + `factor`·`direction`.
+pub fn add<T: Real>(x: InOut<T>, factor: &Step<T>, direction: &Parameter) -> Result<()> {
+    map(x, factor, [direction], |x, factor, [direction]| x + factor * direction)
 }
 
 /// Writes `slope`(xᵢ, parameters at i), and returns Σ `term`(xᵢ, parameters at i).

@@ -1,0 +1,12 @@
+//! The mechanisms that functions share.
+
+pub mod diagonals;
+pub mod entrywise;
+pub mod groups;
+pub mod isotonic;
+pub mod membership;
+pub mod omega;
+pub mod order;
+pub mod system;
+pub mod threshold;
+pub mod whole;

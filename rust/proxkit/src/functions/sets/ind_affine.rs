@@ -1,0 +1,77 @@
+use crate::functions::kernels::system::{System, check_columns};
+use crate::functions::support::*;
+use crate::linalg::maps::{self, Dense, LinearMap, SharedMap};
+
+/// The x with Ax = b. Its prox is x − A⁺(Ax − b); the rows of A may be dependent.
+pub struct IndAffine<T> {
+    system: System<T>,
+    /// ‖A‖.
+    norm: f64,
+}
+
+impl<T: Real> IndAffine<T> {
+    /// Refuses a system with no solution.
+    pub fn new(a: impl LinearMap<T> + 'static, b: impl Into<Parameter>) -> Result<Self> {
+        Self::of(Arc::new(a), b.into())
+    }
+
+    fn of(map: SharedMap<T>, b: Parameter) -> Result<Self> {
+        let mut system = System::new(map, b)?;
+        // Unit rows keep a constraint in small units from passing for rounding.
+        if let Some(mut matrix) = maps::factorable(&*system.map)?.map(|matrix| matrix.into_owned())
+        {
+            for (mut row, b) in matrix.rows_mut().into_iter().zip(&mut system.target) {
+                let scale = T::of(vector::unit_scale::<T>(vector::norm(&row.to_vec())));
+                row *= scale;
+                *b *= scale;
+            }
+            system.map = Arc::new(Dense::new(matrix.view())?);
+        }
+        let set = Self { norm: maps::norm(&*system.map)?, system };
+        let mut nearest = vec![T::zero(); set.system.map.dim().1];
+        if !set.project(&mut InOut::in_place(&Layout::array(&[nearest.len()]), &mut nearest))? {
+            return Err(Error::invalid("b", "is not in the range of A, so the set is empty"));
+        }
+        Ok(set)
+    }
+
+    fn violation(&self, x: &[T]) -> Result<(f64, bool)> {
+        let misfit = self.system.misfit(x)?;
+        Ok((misfit, membership::within::<T>(misfit, self.norm * vector::norm(x)) == 0.0))
+    }
+
+    /// Projects again while that removes rounding errors. Returns whether the result is in the set.
+    fn project(&self, x: &mut InOut<T>) -> Result<bool> {
+        let mut last = f64::INFINITY;
+        for _ in 0..membership::MAX_ROUNDS {
+            self.system.approach(x, f64::INFINITY)?;
+            let (misfit, inside) = self.violation(x.input().data)?;
+            if inside || misfit >= 0.5 * last {
+                return Ok(inside);
+            }
+            last = misfit;
+        }
+        Ok(false)
+    }
+}
+
+impl<T: Real> Function<T> for IndAffine<T> {
+    fn properties(&self) -> Properties {
+        Properties::PROX | Properties::CONVEX | Properties::INDICATOR | Properties::HAS_MAP
+    }
+
+    fn check(&self, layout: &Layout) -> Result<()> {
+        check_columns(&*self.system.map, "A", layout)
+    }
+
+    fn evaluate(&self, x: View<T>, _: &mut Workspace) -> Result<f64> {
+        x.require_finite("x")?;
+        Ok(membership::indicator(self.violation(x.data)?.1))
+    }
+
+    fn write_prox(&self, mut x: InOut<T>, step: &Step<T>, _: &mut Workspace) -> Result<f64> {
+        step.uniform()?;
+        x.input().require_finite("x")?;
+        self.project(&mut x).map(membership::indicator)
+    }
+}

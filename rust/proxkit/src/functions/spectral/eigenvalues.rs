@@ -1,0 +1,52 @@
+use super::of_values::OfValues;
+use super::symmetric;
+use crate::functions::support::*;
+
+/// f(λ(X)) of a symmetric X, for an f that the order of its entries leaves alone. It is infinite
+/// at any other matrix.
+///
+/// Its prox and its gradient are those of f, on the eigenvalues of (X + Xᵀ)/2.
+#[derive(Clone)]
+pub struct Eigenvalues<T>(OfValues<T>);
+
+impl<T: Real> Eigenvalues<T> {
+    /// Refuses an `f` without [`Properties::ORDER_FREE`].
+    pub fn new(f: impl Function<T> + 'static) -> Result<Self> {
+        OfValues::new(Arc::new(f), Properties::ORDER_FREE).map(Self)
+    }
+}
+
+impl<T: Real> Function<T> for Eigenvalues<T> {
+    fn properties(&self) -> Properties {
+        self.0.properties() | Properties::REFUSES_FIRST
+    }
+
+    fn check(&self, layout: &Layout) -> Result<()> {
+        symmetric::check(layout)?;
+        self.0.inner.check(&Layout::array(&[layout.matrix()?.0]))
+    }
+
+    fn evaluate(&self, x: View<T>, work: &mut Workspace) -> Result<f64> {
+        symmetric::values(x)?
+            .map_or(Ok(f64::INFINITY), |mut values| self.0.evaluate(&mut values, work.part(0)))
+    }
+
+    fn write_prox(&self, x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
+        let (step, mut value) = (step.uniform()?, 0.0);
+        symmetric::map_above(x, None, &mut |values| {
+            self.0.prox(values, step, work.part(0)).map(|found| value = found)
+        })?;
+        Ok(value)
+    }
+
+    fn write_gradient(&self, x: View<T>, out: &mut [T], work: &mut Workspace) -> Result<f64> {
+        let (mut eigen, is_symmetric) = symmetric::pairs(x)?;
+        let value = self.0.gradient(&mut eigen.values, work.part(0))?;
+        symmetric::compose(&eigen, out);
+        Ok(value + membership::indicator(is_symmetric))
+    }
+
+    fn lipschitz(&self) -> Option<f64> {
+        self.0.inner.lipschitz()
+    }
+}

@@ -1,0 +1,12 @@
+//! What the file of a function has in scope.
+
+pub(super) use std::sync::Arc;
+
+pub(super) use super::function::{lacks, special_case};
+pub(super) use super::kernels::{entrywise, membership, whole};
+pub(super) use super::{
+    Function, InOut, Layout, Parameter, Properties, Shared, Step, View, Workspace,
+};
+pub(super) use crate::error::{nonnegative, positive, require};
+pub(super) use crate::linalg::vector;
+pub(super) use crate::{Error, Real, Result};

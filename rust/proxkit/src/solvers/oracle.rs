@@ -1,0 +1,119 @@
+//! A function as a solver calls it: on flat slices, with a workspace that lasts the run.
+
+use super::Options;
+use crate::functions::{Function, InOut, Layout, Properties, View, Workspace};
+use crate::linalg::vector;
+use crate::runtime::memory;
+use crate::{Error, Real, Result};
+
+/// A point, with what a smooth f has there.
+#[derive(Clone)]
+pub struct Point<T> {
+    pub at: Vec<T>,
+    pub gradient: Vec<T>,
+    /// f alone.
+    pub loss: f64,
+    /// The sum of all the functions.
+    pub objective: f64,
+}
+
+impl<T: Real> Point<T> {
+    pub fn blank(len: usize) -> Self {
+        Self {
+            at: memory::zeros(len),
+            gradient: memory::zeros(len),
+            loss: 0.0,
+            objective: f64::INFINITY,
+        }
+    }
+
+    /// A first step where no Lipschitz constant is known. For a quadratic with minimum 0 it is at
+    /// least 1/Lipschitz, in any units.
+    pub fn guess_step(&self) -> f64 {
+        let slope = vector::norm(&self.gradient);
+        Some(2.0 * (self.loss.abs() / slope) / slope).filter(|step| step.is_normal()).unwrap_or(1.0)
+    }
+
+    /// Whether f curves by at most 1/`step` between here and `to`.
+    pub fn models(&self, to: &Self, step: f64) -> bool {
+        let allowed = 0.5 * vector::distance(&to.at, &self.at).powi(2) / step;
+        // Near the end the values differ by rounding alone, and the slopes still tell the curvature.
+        if allowed > 1e3 * T::EPS * self.loss.abs() {
+            let linear =
+                vector::sum([&self.gradient, &to.at, &self.at], |[g, to, from]| g * (to - from));
+            to.loss - self.loss - linear <= allowed
+        } else {
+            to.loss.is_finite() && 0.5 * self.bend(to) <= allowed
+        }
+    }
+
+    /// ⟨Δ∇f, Δx⟩ between here and `to`.
+    pub fn bend(&self, to: &Self) -> f64 {
+        vector::sum([&to.gradient, &self.gradient, &to.at, &self.at], |[g, old_g, x, old]| {
+            (g - old_g) * (x - old)
+        })
+    }
+}
+
+/// One of a solver's functions.
+pub struct Oracle<'a, T> {
+    pub function: &'a dyn Function<T>,
+    pub properties: Properties,
+    pub layout: &'a Layout,
+    pub work: Workspace,
+}
+
+impl<'a, T: Real> Oracle<'a, T> {
+    pub fn new(function: &'a dyn Function<T>, layout: &'a Layout, options: &Options) -> Self {
+        Self {
+            function,
+            properties: function.properties(),
+            layout,
+            work: Workspace::seeded(options.seed),
+        }
+    }
+
+    /// Its Lipschitz constant, if that is cheap and tight enough to set a step by.
+    pub fn curvature(&self) -> Option<f64> {
+        if self.properties.contains(Properties::HAS_MAP) { None } else { self.function.lipschitz() }
+    }
+
+    pub fn value(&mut self, data: &[T]) -> Result<f64> {
+        self.function.evaluate(View { layout: self.layout, data }, &mut self.work)
+    }
+
+    /// Replaces `x` by its prox and returns the value there: NaN if `x` has overflowed.
+    pub fn prox(&mut self, x: &mut [T], step: f64) -> Result<f64> {
+        let result =
+            self.function.write_prox(InOut::in_place(self.layout, x), &step.into(), &mut self.work);
+        excusing_overflow(result, x)
+    }
+
+    /// Fills in the gradient and the loss at a point: a NaN loss if it has overflowed.
+    pub fn differentiate(&mut self, point: &mut Point<T>) -> Result<()> {
+        let x = View { layout: self.layout, data: &point.at };
+        let result = self.function.write_gradient(x, &mut point.gradient, &mut self.work);
+        point.loss = excusing_overflow(result, &point.at)?;
+        Ok(())
+    }
+
+    /// The start as a point; refused if the gradient is not finite there.
+    pub fn start(&mut self, x0: &[T]) -> Result<Point<T>> {
+        let mut point = Point { at: x0.to_vec(), ..Point::blank(x0.len()) };
+        self.differentiate(&mut point)?;
+        match vector::first_non_finite(&point.gradient) {
+            Some(_) => {
+                Err(Error::invalid("x0", "must be a point where the gradient of f is finite"))
+            }
+            None => Ok(point),
+        }
+    }
+}
+
+/// A function that refuses an iterate gone infinite has seen a divergence, not a bad call.
+fn excusing_overflow<T: Real>(result: Result<f64>, x: &[T]) -> Result<f64> {
+    match result {
+        Err(Error::Invalid { .. }) if vector::first_non_finite(x).is_some() => Ok(f64::NAN),
+        result => result,
+    }
+}
