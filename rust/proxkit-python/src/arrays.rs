@@ -181,7 +181,9 @@ fn structured<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = flat.py();
     if let Ok(shape) = layout.shape() {
-        return finish(flat.call_method1("reshape", (shape,))?);
+        let shaped =
+            if shape.len() == 1 { flat.clone() } else { flat.call_method1("reshape", (shape,))? };
+        return finish(shaped);
     }
     let blocks = layout.blocks().map(|(block, range)| {
         let part = flat.get_item(PySlice::new(py, range.start as isize, range.end as isize, 1))?;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use pyo3::exceptions::PyImportError;
 use pyo3::prelude::*;
-use pyo3::types::PyCapsule;
+use pyo3::types::{PyCapsule, PyDict};
 
 /// The address of a routine that takes `arity` pointers and 32-bit integers.
 fn address(capsules: &Bound<'_, PyAny>, routine: &str, arity: usize) -> PyResult<*mut c_void> {
@@ -17,7 +17,7 @@ fn address(capsules: &Bound<'_, PyAny>, routine: &str, arity: usize) -> PyResult
     // SAFETY: Cython names each capsule with a static string, its C signature.
     let name = capsule.name()?.map(|name| unsafe { name.as_cstr() });
     let signature = name.unwrap_or_default().to_string_lossy();
-    // Every routine ends in its status code, whose type shows the width of all its integers.
+    // Every routine ends in an integer, whose type shows the width of them all.
     if signature.matches('*').count() != arity || !signature.ends_with(", int *)") {
         return Err(PyImportError::new_err(format!(
             "proxkit needs a SciPy whose LAPACK takes 32-bit integers, but its {routine} is `{signature}`"
@@ -63,7 +63,10 @@ macro_rules! routines {
 
         /// Points every symbol at SciPy's routine.
         pub fn connect(py: Python<'_>) -> PyResult<()> {
-            let capsules = py.import("scipy.linalg.cython_lapack")?.getattr("__pyx_capi__")?;
+            let capsules = PyDict::new(py).into_any();
+            for module in ["scipy.linalg.cython_blas", "scipy.linalg.cython_lapack"] {
+                capsules.call_method1("update", (py.import(module)?.getattr("__pyx_capi__")?,))?;
+            }
             $($single::connect(&capsules)?; $double::connect(&capsules)?;)+
             Ok(())
         }
@@ -71,6 +74,8 @@ macro_rules! routines {
 }
 
 routines! {
+    sgemm dgemm (transa transb m n k alpha a lda b ldb beta c ldc);
+    ssyrk dsyrk (uplo trans n k alpha a lda beta c ldc);
     sgesdd dgesdd (jobz m n a lda s u ldu vt ldvt work lwork iwork info);
     sgesvd dgesvd (jobu jobvt m n a lda s u ldu vt ldvt work lwork info);
     ssytrd dsytrd (uplo n a lda d e tau work lwork info);

@@ -44,7 +44,8 @@ fn call_in<'py, T: Precision>(
     step: Option<f64>,
 ) -> Option<Object<'py>> {
     let (array, f): (_, &dyn Core<T>) = (as_slice_of::<T>(x)?, &**T::pick(&f.twins).ok()?);
-    if f.properties().intersects(Properties::OPAQUE | Properties::HAS_MAP) {
+    // These may run Python code, or take long.
+    if f.properties().intersects(Properties::OPAQUE | Properties::HAS_MAP | Properties::ITERATIVE) {
         return None;
     }
     let layout = &Layout::array(x.shape());

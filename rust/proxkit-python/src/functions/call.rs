@@ -19,10 +19,16 @@ pub const BRIEF: usize = 1000;
 
 fn compute<R: Send>(
     py: Python<'_>,
-    layout: &Layout,
+    (properties, layout): (Properties, &Layout),
     work: impl FnOnce() -> proxkit::Result<R> + Send,
 ) -> PyResult<R> {
-    if layout.size() <= BRIEF { work().map_err(raised) } else { detached(py, work) }
+    // A small variable may still meet a large matrix, or many iterations.
+    if layout.size() <= BRIEF && !properties.intersects(Properties::HAS_MAP | Properties::ITERATIVE)
+    {
+        work().map_err(raised)
+    } else {
+        detached(py, work)
+    }
 }
 
 fn workspace(wants_value: bool) -> Workspace {
@@ -33,7 +39,7 @@ pub fn value(f: &Handle, x: &Object<'_>) -> PyResult<f64> {
     fn value_in<T: Precision>(f: &Handle, x: &Arrays<'_>) -> PyResult<f64> {
         let (f, entries) = (f.get::<T>().map_err(raised)?, x.flat::<T>()?);
         let (py, x) = (x.py, View { layout: &x.layout, data: entries.as_slice()? });
-        compute(py, x.layout, || {
+        compute(py, (f.properties(), x.layout), || {
             f.check(x.layout).and_then(|()| f.evaluate(x, &mut workspace(true)))
         })
     }
@@ -52,7 +58,7 @@ pub fn gradient<'py>(
         mut work: Workspace,
     ) -> PyResult<(f64, Object<'py>)> {
         let f = f.get::<T>().map_err(raised)?;
-        into_new(x, |x, gradient| {
+        into_new(f.properties(), x, |x, gradient| {
             f.check(x.layout).and_then(|()| f.write_gradient(x, gradient, &mut work))
         })
     }
@@ -63,6 +69,7 @@ pub fn gradient<'py>(
 
 /// Lets `write` fill a new variable like `x`.
 fn into_new<'py, T: Element>(
+    properties: Properties,
     x: &Arrays<'py>,
     write: impl FnOnce(View<T>, &mut [T]) -> proxkit::Result<f64> + Send,
 ) -> PyResult<(f64, Object<'py>)> {
@@ -71,7 +78,7 @@ fn into_new<'py, T: Element>(
     #[allow(unsafe_code)]
     // SAFETY: the array was made above, so nothing else refers to it.
     let output = unsafe { result.as_slice_mut() }?;
-    let value = compute(x.py, &x.layout, || write(view, output))?;
+    let value = compute(x.py, (properties, &x.layout), || write(view, output))?;
     Ok((value, x.like(result)?))
 }
 
@@ -121,7 +128,9 @@ fn prox_in<'py, T: Precision>(
     }
 
     let (Some(out), Some(returned)) = (out, request.out) else {
-        return into_new(x, |x, result| f.fresh_prox(InOut::new(x, result), &step, &mut work));
+        return into_new(f.properties(), x, |x, result| {
+            f.fresh_prox(InOut::new(x, result), &step, &mut work)
+        });
     };
     let slices = x.alone().and_then(as_slice_of::<T>).zip(out.alone().and_then(as_slice_of::<T>));
     if let Some(value) = slices.map_or(Ok(None), |(input, output)| {
@@ -129,8 +138,9 @@ fn prox_in<'py, T: Precision>(
     })? {
         return Ok((value, returned.clone()));
     }
-    let (value, result) =
-        into_new(x, |x, result| f.fresh_prox(InOut::new(x, result), &step, &mut work))?;
+    let (value, result) = into_new(f.properties(), x, |x, result| {
+        f.fresh_prox(InOut::new(x, result), &step, &mut work)
+    })?;
     for (target, block) in out.leaves.iter().zip(Arrays::read(&result, "x")?.leaves) {
         target.set_item(py.Ellipsis(), block)?;
     }
@@ -159,7 +169,7 @@ fn prox_directly<T: Element>(
         }
         None => InOut::in_place(layout, writer.as_slice_mut()?),
     };
-    compute(input.py(), layout, || f.guarded_prox(x, step, work)).map(Some)
+    compute(input.py(), (f.properties(), layout), || f.guarded_prox(x, step, work)).map(Some)
 }
 
 fn read_step<T: Element>(step: &Object<'_>, depth: usize) -> PyResult<Step<'static, T>> {

@@ -37,12 +37,14 @@ bitflags::bitflags! {
         /// It holds a linear map. Its Lipschitz constant is then costly and a worst case, so
         /// solvers search for their step.
         const HAS_MAP = 1 << 11;
+        /// Its prox is iterative and short of full accuracy, so solvers ask for less by default.
+        const ITERATIVE = 1 << 12;
     }
 }
 
 impl Properties {
     /// What a rule has as soon as one of its parts has it.
-    const CONTAGIOUS: Self = Self::OPAQUE.union(Self::HAS_MAP);
+    const CONTAGIOUS: Self = Self::OPAQUE.union(Self::HAS_MAP).union(Self::ITERATIVE);
     /// What an affine change of the variable preserves.
     pub(super) const SMOOTHNESS: Self = Self::GRADIENT.union(Self::CONVEX).union(Self::QUADRATIC);
     /// Every invariance.
@@ -55,7 +57,7 @@ impl Properties {
     }
 
     /// What passes from two parts to a rule that joins them.
-    pub(super) fn joined(self, other: Self) -> Self {
+    pub(crate) fn joined(self, other: Self) -> Self {
         (self & other) | ((self | other) & Self::CONTAGIOUS)
     }
 

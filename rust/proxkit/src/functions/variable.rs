@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use ndarray::{ArrayView2, ArrayViewD, ArrayViewMut2, Dimension, IxDyn};
 
+use super::Workspace;
 use crate::linalg::vector;
 use crate::{Error, Real, Result};
 
@@ -260,6 +261,23 @@ impl<'a, T: Real> InOut<'a, T> {
     pub fn part<'b>(&'b mut self, layout: &'b Layout, range: Range<usize>) -> InOut<'b, T> {
         let input = self.input.map(|input| &input[range.clone()]);
         InOut { layout, input, output: &mut self.output[range] }
+    }
+
+    /// Lends `body` the input and the output as separate memory. If they are the same, the input is
+    /// first copied to the buffer of `work`.
+    pub fn apart<R>(
+        self,
+        work: &mut Workspace,
+        body: impl FnOnce(View<T>, &mut [T], &mut Workspace) -> R,
+    ) -> R {
+        let Self { layout, input, output } = self;
+        match input {
+            Some(data) => body(View { layout, data }, output, work),
+            None => work.with_buffer(output.len(), |work, data| {
+                vector::copy(data, output);
+                body(View { layout, data }, output, work)
+            }),
+        }
     }
 
     /// The separate input, if there is one, and the output.

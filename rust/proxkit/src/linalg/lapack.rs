@@ -48,7 +48,7 @@ pub trait Lapack: Sized {
     fn ormtr(reduced: &mut Tridiagonal<Self>, vectors: &mut [Self]) -> Result<()>;
 }
 
-fn size(count: usize) -> Result<c_int> {
+pub(super) fn size(count: usize) -> Result<c_int> {
     let too_large = |_| Error::TooLarge(format!("{count} entries exceed LAPACK's 32-bit sizes"));
     c_int::try_from(count).map_err(too_large)
 }
@@ -60,7 +60,7 @@ fn succeeded(routine: &str, info: c_int) -> Result<()> {
     }
 }
 
-fn flag(letter: &'static u8) -> *const c_char {
+pub(super) fn flag(letter: &'static u8) -> *const c_char {
     std::ptr::from_ref(letter).cast()
 }
 

@@ -1,7 +1,9 @@
 //! Dense linear algebra: products, factorisations, and the spectral kernel built from them.
 
+pub(crate) mod blas;
 pub mod cholesky;
 pub(crate) mod conjugate_gradient;
+pub(crate) mod diagonalized;
 pub mod eigen;
 pub mod indexed;
 pub mod lanczos;

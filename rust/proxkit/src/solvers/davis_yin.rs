@@ -4,9 +4,10 @@
 //! x + γ·y + ρ·(w − x), and y is what that prox took away, over γ. Holding (x, y) and not their sum
 //! lets γ change between iterations.
 
-use super::driver::{self, Defaults, Progress, Rule};
+use super::driver::Defaults;
 use super::oracle::{Oracle, Point};
-use super::splitting::{Dual, Tuner, first_step, stationarity};
+use super::splitting::{self, Advance, Dual, Splitting};
+use super::stepper::{Stepper, first_step};
 use super::{Options, Report, Solution, setup};
 use crate::functions::{Blocks, Function, Properties, View, Zero};
 use crate::linalg::vector;
@@ -59,29 +60,14 @@ fn minimise<T: Real>(
         functions.map(|function| Oracle::new(function, start.layout, options));
     let (x, y) = (f.start(start.data)?, dual.multipliers(start.data.len())?);
     let hint = dual.step.map_or_else(|| first_step([&mut f, &mut h, &mut g], &x.at), Ok)?;
-    let convex = (f.properties & g.properties & h.properties).contains(Properties::CONVEX);
-    let mut rule = DavisYin {
-        tuner: Tuner::new(&f, hint, options, [&x.at, &y]),
-        relaxation: if convex { RELAXATION } else { 1.0 },
-        next: x.clone(),
-        w: y.clone(),
-        x,
-        y,
-        f,
-        g,
-        h,
-    };
-    let defaults =
-        Defaults { required: if T::SINGLE { 1e-4 } else { 1e-7 }, ..setup::defaults::<T>() };
-    let mut report = driver::run(&mut rule, options, defaults)?;
-    let DavisYin { x, y, tuner, mut g, mut h, .. } = rule;
-    *dual = Dual { y, step: Some(tuner.step) };
-    // x meets a constraint in h only to the tolerance. The last objective, with h at w, then stands.
-    let exact = x.loss + g.value(&x.at)? + h.value(&x.at)?;
-    if exact.is_finite() {
-        report.objective = exact;
-    }
-    Ok((x.at, report))
+    let properties = f.properties.joined(g.properties).joined(h.properties);
+    let (stepper, convex) =
+        (Stepper::new(&f, hint, options), properties.contains(Properties::CONVEX));
+    let relaxation = if convex { RELAXATION } else { 1.0 };
+    let mut method = DavisYin { next: x.clone(), w: y.clone(), x, y, f, g, h, relaxation };
+    let defaults = setup::defaults::<T>(properties);
+    let defaults = Defaults { required: defaults.required * 10.0, patience: 100, ..defaults };
+    splitting::run(&mut method, (stepper, convex), dual, options, defaults)
 }
 
 struct DavisYin<'a, T> {
@@ -92,16 +78,15 @@ struct DavisYin<'a, T> {
     next: Point<T>,
     y: Vec<T>,
     w: Vec<T>,
-    tuner: Tuner<T>,
     relaxation: f64,
 }
 
-impl<T: Real> Rule for DavisYin<'_, T> {
-    fn step(&mut self) -> Result<Progress> {
-        let Self { f, g, h, x, next, y, w, tuner, relaxation } = self;
+impl<T: Real> Splitting<T> for DavisYin<'_, T> {
+    fn advance(&mut self, stepper: &mut Stepper) -> Result<Advance> {
+        let Self { f, g, h, x, next, y, w, relaxation } = self;
         let rho = T::of(*relaxation);
-        let step = loop {
-            let (step, gamma) = (tuner.step, T::of(tuner.step));
+        let (step, objective) = loop {
+            let (step, gamma) = (stepper.step, T::of(stepper.step));
             vector::update(w, [&x.at, y, &x.gradient], move |_, [x, y, slope]| {
                 x - gamma * (y + slope)
             });
@@ -111,28 +96,34 @@ impl<T: Real> Rule for DavisYin<'_, T> {
             });
             penalties += g.prox(&mut next.at, step)?;
             f.differentiate(next)?;
-            next.objective = next.loss + penalties;
-            if tuner.accepts(x, next) {
-                break step;
+            if stepper.accepts(x, next) {
+                break (step, next.loss + penalties);
             }
         };
-        let apart = vector::distance(w, &x.at).max(vector::distance(&next.at, &x.at));
-        let sizes = [vector::norm(&next.at), step * vector::norm(y).max(vector::norm(&x.gradient))];
-        let measure = stationarity::<T>([apart; 2], sizes);
-        if measure.is_nan() || next.objective.is_nan() {
-            return Ok(Progress { objective: x.objective, gap: None, measure: f64::NAN });
+        let (apart, moved) = (vector::distance(w, &x.at), vector::distance(&next.at, &x.at));
+        if objective.is_nan() || !(apart + moved).is_finite() {
+            return Ok(Advance::DIVERGED);
         }
         let inverse = T::of(step.recip());
         vector::update(y, [&x.at, w, &next.at], move |y, [x, w, next]| {
             y + inverse * (rho * (w - x) + (x - next))
         });
         std::mem::swap(x, next);
-        tuner.tune([&x.at, y], step);
-        let unproven = measure < 1e-2 && tuner.probes(sizes, x.objective);
-        Ok(Progress {
-            objective: x.objective,
-            gap: None,
-            measure: if unproven { 1.0 } else { measure },
-        })
+        let sizes = [vector::norm(&x.at), step * vector::norm(y).max(vector::norm(&x.gradient))];
+        Ok(Advance { objective, residuals: [apart.max(moved); 2], sizes, exchange: step })
+    }
+
+    fn iterates(&self) -> [&[T]; 2] {
+        [&self.x.at, &self.y]
+    }
+
+    fn jump(&mut self, [x, y]: &[Vec<T>; 2]) -> Result<()> {
+        vector::copy(&mut self.x.at, x);
+        vector::copy(&mut self.y, y);
+        self.f.differentiate(&mut self.x)
+    }
+
+    fn objective(&mut self) -> Result<f64> {
+        Ok(self.x.loss + self.g.value(&self.x.at)? + self.h.value(&self.x.at)?)
     }
 }

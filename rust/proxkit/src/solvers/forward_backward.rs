@@ -49,7 +49,8 @@ fn minimise<T: Real, X: Blocks<T>>(
     let roles = [(f, "f", Properties::GRADIENT), (g, "g", Properties::PROX)];
     setup::solve(&roles, x0, options, |start| {
         let mut rule = ForwardBackward::new(f, g, start, options, momentum)?;
-        let mut report = driver::run(&mut rule, options, setup::defaults::<T>())?;
+        let defaults = setup::defaults::<T>(f.properties() | g.properties());
+        let mut report = driver::run(&mut rule, options, defaults)?;
         let best = rule.best.filter(|best| !report.converged() && best.0 < rule.x.objective);
         let (objective, x) = best.unwrap_or((rule.x.objective, rule.x.at));
         report.objective = objective;

@@ -34,6 +34,10 @@ impl<T: Real> Lbfgs<T> {
 
     /// Remembers a step between two points and their residuals, if it curves upwards.
     pub fn learn(&mut self, points: [&[T]; 2], residuals: [&[T]; 2]) {
+        // A change that is only rounding would send the next step off without bound.
+        if vector::distance(residuals[0], residuals[1]) <= 8.0 * T::EPS * vector::norm(points[1]) {
+            return;
+        }
         let unit = T::of(vector::unit_scale::<T>(vector::distance(points[0], points[1])));
         let oldest = if self.pairs.len() == MEMORY { self.pairs.pop_front() } else { None };
         let (mut moved, mut change) = oldest.map_or_else(

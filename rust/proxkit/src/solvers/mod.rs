@@ -12,6 +12,7 @@ mod primal_dual;
 mod report;
 mod setup;
 mod splitting;
+mod stepper;
 
 pub use davis_yin::{admm, davis_yin};
 pub use forward_backward::{fista, proximal_gradient};

@@ -28,7 +28,8 @@ pub fn panoc<T: Real, X: Blocks<T>>(
     let roles = [(f, "f", Properties::GRADIENT), (g, "g", Properties::PROX)];
     setup::solve(&roles, x0, options, |start| {
         let mut rule = Panoc::new(f, g, start, options)?;
-        let mut report = driver::run(&mut rule, options, setup::defaults::<T>())?;
+        let defaults = setup::defaults::<T>(f.properties() | g.properties());
+        let mut report = driver::run(&mut rule, options, defaults)?;
         let last = (rule.now.to.objective, rule.now.to.at);
         let x;
         (report.objective, x) = if report.converged() { last } else { rule.best };

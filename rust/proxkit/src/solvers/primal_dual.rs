@@ -3,16 +3,17 @@
 //! x⁺ ← prox of τ·g at x − τ·(∇f(x) + Aᵀy); w ← prox of h/σ at y/σ + A(2x⁺ − x); and y⁺ is σ times
 //! what that prox took away. τ tunes itself, and σ is as long as 1/τ − σ‖A‖² ≥ Lipschitz/2 allows.
 
-use super::driver::{self, Defaults, Progress, Rule};
+use super::driver::Defaults;
 use super::oracle::{Oracle, Point};
-use super::splitting::{Dual, Tuner, first_step, stationarity};
+use super::splitting::{self, Advance, Dual, Splitting};
+use super::stepper::{Stepper, first_step};
 use super::{Options, Solution, setup};
 use crate::functions::{Blocks, Function, Properties, check_columns, image_layout};
 use crate::linalg::maps::{self, LinearMap};
 use crate::linalg::vector;
 use crate::{Real, Result};
 
-/// The sizes of the iterates are measured once in this many iterations, and before the run ends.
+/// The sizes of the iterates change slowly, and are measured once in this many iterations.
 const REFRESH: usize = 8;
 
 /// Minimises f(x) + g(x) + h(Ax), for smooth `f`, and convex `g` and `h` with a prox.
@@ -37,53 +38,45 @@ pub fn primal_dual<T: Real, X: Blocks<T>>(
         let (x, y) = (f.start(start.data)?, dual.multipliers(a.dim().0)?);
         let norm = Some(maps::norm(a)?).filter(|&norm| norm > 0.0).unwrap_or(1.0);
         let hint = dual.step.map_or_else(|| first_step([&mut f, &mut g], &x.at), Ok)?;
-        let (mut image, mut pull) = (y.clone(), x.at.clone());
-        a.apply(&x.at, &mut image)?;
-        a.apply_adjoint(&y, &mut pull)?;
-        let mut rule = PrimalDual {
-            tuner: Tuner::new(&f, hint, options, [&x.at, &y]),
-            flat: f.curvature() == Some(0.0)
-                && x.loss == 0.0
-                && vector::max_abs(&x.gradient) == 0.0,
+        let (h, stepper) =
+            (Oracle::new(h, &image_layout, options), Stepper::new(&f, hint, options));
+        let properties = f.properties.joined(g.properties).joined(h.properties);
+        let ([image, next_image, w], [pull, next_pull]) =
+            (std::array::from_fn(|_| y.clone()), std::array::from_fn(|_| x.at.clone()));
+        let flat =
+            f.curvature() == Some(0.0) && x.loss == 0.0 && vector::max_abs(&x.gradient) == 0.0;
+        let (next, sizes, iteration) = (x.clone(), [0.0; 2], 0);
+        let mut method = PrimalDual {
             f,
             g,
-            h: Oracle::new(h, &image_layout, options),
+            h,
+            flat,
             a,
             norm,
-            next: x.clone(),
-            next_image: image.clone(),
-            next_pull: pull.clone(),
-            w: y.clone(),
             x,
-            y,
+            next,
             image,
+            next_image,
+            y,
             pull,
-            last: Measures::default(),
+            next_pull,
+            w,
+            sizes,
+            iteration,
         };
-        let required = if T::SINGLE { 1e-4 } else { 1e-5 };
-        let mut report = driver::run(
-            &mut rule,
+        method.multiply()?;
+        let defaults = setup::defaults::<T>(properties);
+        let required = defaults.required.max(if T::SINGLE { 1e-4 } else { 1e-5 });
+        let defaults =
+            Defaults { required, patience: 200, max_iter: 2 * defaults.max_iter, ..defaults };
+        splitting::run(
+            &mut method,
+            (stepper, properties.contains(Properties::CONVEX)),
+            dual,
             options,
-            Defaults { required, patience: 100, ..setup::defaults::<T>() },
-        )?;
-        let PrimalDual { x, y, image, tuner, mut g, mut h, .. } = rule;
-        *dual = Dual { y, step: Some(tuner.step) };
-        // Ax meets a constraint in h only to the tolerance. The last objective, with h at w, then stands.
-        let exact = x.loss + g.value(&x.at)? + h.value(&image)?;
-        if exact.is_finite() {
-            report.objective = exact;
-        }
-        Ok((x.at, report))
+            defaults,
+        )
     })
-}
-
-/// The primal and the dual residual, and the sizes that they are judged by, in the units of x.
-#[derive(Default)]
-struct Measures {
-    residuals: [f64; 2],
-    sizes: [f64; 2],
-    step: f64,
-    age: usize,
 }
 
 struct PrimalDual<'a, T> {
@@ -104,53 +97,53 @@ struct PrimalDual<'a, T> {
     pull: Vec<T>,
     next_pull: Vec<T>,
     w: Vec<T>,
-    tuner: Tuner<T>,
-    last: Measures,
+    /// Of Ax in the units of x, and of the terms that must cancel in the gradient.
+    sizes: [f64; 2],
+    iteration: usize,
 }
 
 impl<T: Real> PrimalDual<'_, T> {
-    fn measure_sizes(&mut self) {
-        let dual = vector::norm(&self.pull).max(vector::norm(&self.x.gradient));
-        // Where Ax tends to 0, a share of x stands in for it.
-        let primal = (vector::norm(&self.image) / self.norm).max(0.1 * vector::norm(&self.x.at));
-        (self.last.sizes, self.last.age) = ([primal, self.last.step * dual], 0);
+    fn multiply(&mut self) -> Result<()> {
+        self.a.apply(&self.x.at, &mut self.image)?;
+        self.a.apply_adjoint(&self.y, &mut self.pull)
     }
 
-    fn progress(&mut self) -> Progress {
-        let measure = stationarity::<T>(self.last.residuals, self.last.sizes);
-        Progress { objective: self.x.objective, gap: None, measure }
+    fn measure_sizes(&mut self) {
+        // Where Ax or Aᵀy tends to 0, a share of x or y stands in for it.
+        let primal = (vector::norm(&self.image) / self.norm).max(0.1 * vector::norm(&self.x.at));
+        let dual = vector::norm(&self.pull).max(0.01 * self.norm * vector::norm(&self.y));
+        self.sizes = [primal, dual.max(vector::norm(&self.x.gradient))];
     }
 }
 
-impl<T: Real> Rule for PrimalDual<'_, T> {
-    fn step(&mut self) -> Result<Progress> {
-        let Self { f, g, h, a, x, next, image, next_image, y, pull, next_pull, w, tuner, .. } =
-            self;
-        let step = loop {
-            let (step, tau) = (tuner.step, T::of(tuner.step));
+impl<T: Real> Splitting<T> for PrimalDual<'_, T> {
+    fn advance(&mut self, stepper: &mut Stepper) -> Result<Advance> {
+        let Self { f, g, h, a, x, next, image, next_image, y, pull, next_pull, w, .. } = self;
+        let (step, penalty) = loop {
+            let (step, tau) = (stepper.step, T::of(stepper.step));
             vector::update(&mut next.at, [&x.at, &x.gradient, pull], move |_, [x, slope, pull]| {
                 x - tau * (slope + pull)
             });
-            next.objective = g.prox(&mut next.at, step)?;
+            let penalty = g.prox(&mut next.at, step)?;
             if !self.flat {
                 f.differentiate(next)?;
             }
-            if tuner.accepts(x, next) {
-                break step;
+            if stepper.accepts(x, next) {
+                break (step, penalty);
             }
         };
         // A given step may leave no room for σ. It then gets a little, and the run may diverge.
-        let room = 0.99 * (1.0 - 0.5 * step * tuner.curvature()).max(0.1);
+        let room = 0.99 * (1.0 - 0.5 * step * stepper.curvature).max(0.1);
         let dual_step = room / (step * self.norm) / self.norm;
         let (sigma, inverse, tau) = (T::of(dual_step), T::of(dual_step.recip()), T::of(step));
         a.apply(&next.at, next_image)?;
         vector::update(w, [y, next_image, image], move |_, [y, new, old]| {
             inverse * y + new + (new - old)
         });
-        next.objective += next.loss + h.prox(w, dual_step.recip())?;
+        let objective = next.loss + penalty + h.prox(w, dual_step.recip())?;
         let infeasibility = vector::distance(next_image, w) / self.norm;
-        if next.objective.is_nan() || !infeasibility.is_finite() {
-            return Ok(Progress { objective: x.objective, gap: None, measure: f64::NAN });
+        if objective.is_nan() || !infeasibility.is_finite() {
+            return Ok(Advance::DIVERGED);
         }
         vector::update(y, [next_image, image, w], move |y, [new, old, w]| {
             y + sigma * ((new - w) + (new - old))
@@ -164,26 +157,27 @@ impl<T: Real> Rule for PrimalDual<'_, T> {
         std::mem::swap(x, next);
         std::mem::swap(image, next_image);
         std::mem::swap(pull, next_pull);
-        tuner.tune([&x.at, y], (step / dual_step).sqrt());
 
-        let stale = self.last.age >= REFRESH || self.last.step != step;
-        self.last = Measures {
-            residuals: [infeasibility, imbalance],
-            step,
-            age: self.last.age + 1,
-            ..self.last
-        };
-        if stale {
+        if self.iteration < 4 * REFRESH || self.iteration.is_multiple_of(REFRESH) {
             self.measure_sizes();
         }
-        let progress = self.progress();
-        let unproven =
-            progress.measure < 1e-2 && self.tuner.probes(self.last.sizes, progress.objective);
-        Ok(if unproven { Progress { measure: 1.0, ..progress } } else { progress })
+        self.iteration += 1;
+        let (sizes, exchange) =
+            ([self.sizes[0], step * self.sizes[1]], step.sqrt() / dual_step.sqrt());
+        Ok(Advance { objective, residuals: [infeasibility, imbalance], sizes, exchange })
     }
 
-    fn confirm(&mut self, estimate: Progress, _: f64) -> Result<Progress> {
-        self.measure_sizes();
-        Ok(Progress { measure: self.progress().measure.max(estimate.measure), ..estimate })
+    fn iterates(&self) -> [&[T]; 2] {
+        [&self.x.at, &self.y]
+    }
+
+    fn jump(&mut self, [x, y]: &[Vec<T>; 2]) -> Result<()> {
+        vector::copy(&mut self.x.at, x);
+        vector::copy(&mut self.y, y);
+        self.f.differentiate(&mut self.x).and_then(|()| self.multiply())
+    }
+
+    fn objective(&mut self) -> Result<f64> {
+        Ok(self.x.loss + self.g.value(&self.x.at)? + self.h.value(&self.image)?)
     }
 }

@@ -11,9 +11,10 @@ use crate::{Real, Result};
 /// A function, its name among the solver's arguments, and what the solver needs of it.
 pub type Role<'a, T> = (&'a dyn Function<T>, &'static str, Properties);
 
-/// The stationarity that the generic solvers aim for.
-pub fn defaults<T: Real>() -> Defaults {
+/// The stationarity that the generic solvers aim for, given what their functions have between them.
+pub fn defaults<T: Real>(properties: Properties) -> Defaults {
     let (required, wanted) = if T::SINGLE { (1e-5, 1e-6) } else { (1e-8, 1e-13) };
+    let required = if properties.contains(Properties::ITERATIVE) { 1e-5 } else { required };
     Defaults { required, wanted, patience: 30, max_iter: 10_000 }
 }
 

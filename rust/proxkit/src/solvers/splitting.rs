@@ -1,10 +1,24 @@
-//! What the solvers with a dual variable share: a step that tunes itself, and a measure of the end.
+//! The one loop under the solvers with a dual variable. It works in windows of growing length.
+//!
+//! After each window it tunes the step, so that the primal and dual iterates move equally far: one
+//! that does most of the moving is being held back. It also restarts from the window's mean if that
+//! is nearer to a solution, which ends the circling that linear programmes cause. Both get rarer as
+//! the run goes on, so the theory for a fixed step takes over.
 
-use super::Options;
-use super::oracle::{Oracle, Point};
-use crate::functions::Properties;
+use super::driver::{self, Defaults, Progress, Rule};
+use super::stepper::Stepper;
+use super::{Options, Report};
 use crate::linalg::vector;
 use crate::{Error, Real, Result};
+
+/// The largest change of the step at one time.
+const MAX_FACTOR: f64 = 8.0;
+/// Until this iteration, changes follow each other at once while the step is far off.
+const RUSH: usize = 400;
+/// A shorter window has no mean worth trying.
+const LEAST_WINDOW: usize = 12;
+/// How often a step that seems to do nothing is tried a thousand times longer.
+const PROBES: usize = 16;
 
 /// What a splitting solver needs, besides x, to go on where it stopped.
 #[derive(Clone, Debug, Default)]
@@ -32,145 +46,166 @@ impl<T: Real> Dual<T> {
     }
 }
 
-/// The larger of two residuals, each as a share of the size of its own variable. All are in the
-/// units of x. A variable that tends to 0 is judged by a share of the other's size.
-pub fn stationarity<T: Real>(residuals: [f64; 2], [primal, dual]: [f64; 2]) -> f64 {
-    let floor = (if T::SINGLE { 1e-1 } else { 1e-4 }) * primal.max(dual) + f64::MIN_POSITIVE;
-    let shares = [residuals[0] / primal.max(floor), residuals[1] / dual.max(floor)];
-    if (shares[0] + shares[1] + primal + dual).is_finite() {
-        shares[0].max(shares[1])
-    } else {
-        f64::NAN
-    }
+/// What one iteration found. Lengths are in the units of x.
+#[derive(Clone, Copy)]
+pub struct Advance {
+    /// Each function at the output of its own prox; NaN if the iterates have overflowed.
+    pub objective: f64,
+    /// The primal and the dual residual.
+    pub residuals: [f64; 2],
+    /// The size of the primal and of the dual variable.
+    pub sizes: [f64; 2],
+    /// What turns a length of y into the units of x.
+    pub exchange: f64,
 }
 
-/// Tunes the step so that the primal and dual iterates move equally far, in the solver's own metric.
-///
-/// A primal iterate that does most of the moving is held back by too short a step, and a dual one by
-/// too long a step. Changes get rarer as the run goes on, so that the fixed-step theory takes over.
-pub struct Tuner<T> {
-    pub step: f64,
-    tunes: bool,
-    /// A bound on the curvature of f, and whether it is a true one or the largest met lately.
-    curvature: f64,
-    known: bool,
-    lately: f64,
-    /// The iterates at the last change.
-    anchors: [Vec<T>; 2],
-    iteration: usize,
-    due: usize,
-    /// The last change, if it was as large as a change can be.
-    saturated: Option<f64>,
-    probes: usize,
-}
+impl Advance {
+    pub const DIVERGED: Self =
+        Self { objective: f64::NAN, residuals: [f64::NAN; 2], sizes: [0.0; 2], exchange: 0.0 };
 
-impl<T: Real> Tuner<T> {
-    /// The largest change at one time.
-    const MAX_FACTOR: f64 = 8.0;
-    /// Until this iteration, changes follow each other at once while the step is far off.
-    const RUSH: usize = 400;
-
-    /// `hint` is the step to start from if `f` and the options suggest none.
-    pub fn new(f: &Oracle<T>, hint: f64, options: &Options, [x, y]: [&[T]; 2]) -> Self {
-        let known = f.curvature();
-        let curvature = known.unwrap_or(0.0);
-        Self {
-            step: options.step.unwrap_or(hint.min(curvature.recip())),
-            tunes: options.step.is_none(),
-            curvature,
-            known: known.is_some(),
-            lately: 0.0,
-            anchors: [x.to_vec(), y.to_vec()],
-            iteration: 0,
-            due: 2,
-            saturated: None,
-            probes: 16,
-        }
+    fn residual(&self) -> f64 {
+        self.residuals[0].hypot(self.residuals[1])
     }
 
-    /// The curvature of f that the step allows for.
-    pub fn curvature(&self) -> f64 {
-        self.curvature
-    }
-
-    /// Whether a move suits the curvature of f along it. If not, the step is shortened for a retry.
-    pub fn accepts(&mut self, from: &Point<T>, to: &Point<T>) -> bool {
-        if self.known {
-            return true;
-        }
-        let stride = vector::distance(&to.at, &from.at);
-        let met = match vector::distance(&to.gradient, &from.gradient) / stride {
-            _ if !to.loss.is_finite() => 4.0 / self.step,
-            met if met.is_finite() && stride > 1e3 * T::EPS * vector::norm(&to.at) => met,
-            _ => 0.0,
+    /// The larger residual as a share of its own variable, or of the other if its own tends to 0.
+    fn stationarity<T: Real>(&self) -> f64 {
+        let floor = (if T::SINGLE { 1e-1 } else { 1e-4 }) * self.sizes[0].max(self.sizes[1]);
+        let share = |i: usize| {
+            self.residuals[i]
+                / self.sizes[i].max(floor).max(self.residuals[i]).max(f64::MIN_POSITIVE)
         };
-        self.lately = self.lately.max(met);
-        self.curvature = self.curvature.max(met);
-        let too_long = self.tunes && self.step * met > 1.2 && self.step > f64::MIN_POSITIVE;
-        if too_long {
-            self.step = met.recip();
-        }
-        !too_long
+        share(0).max(share(1))
+    }
+}
+
+/// An iteration on a primal and a dual variable.
+pub trait Splitting<T> {
+    /// Moves both, unless they would overflow.
+    fn advance(&mut self, stepper: &mut Stepper) -> Result<Advance>;
+    /// x and y.
+    fn iterates(&self) -> [&[T]; 2];
+    /// Sets x and y.
+    fn jump(&mut self, to: &[Vec<T>; 2]) -> Result<()>;
+    /// The sum of the functions at x.
+    fn objective(&mut self) -> Result<f64>;
+}
+
+/// Runs `method`, and leaves its multipliers and its step in `dual`. Means are tried if it is `convex`.
+pub fn run<T: Real>(
+    method: &mut dyn Splitting<T>,
+    (stepper, convex): (Stepper, bool),
+    dual: &mut Dual<T>,
+    options: &Options,
+    defaults: Defaults,
+) -> Result<(Vec<T>, Report)> {
+    let anchors = method.iterates().map(<[T]>::to_vec);
+    let mut rule = Windows {
+        method,
+        stepper,
+        convex,
+        means: anchors.clone(),
+        anchors,
+        iteration: 0,
+        window: 0..2,
+        last_factor: 1.0, last_measure: f64::INFINITY,
+        probes: PROBES,
+        objective: f64::INFINITY,
+    };
+    let mut report = driver::run(&mut rule, options, defaults)?;
+    // A converged x meets the other function's constraint only to the tolerance.
+    let exact = rule.method.objective()?;
+    if exact.is_finite() || !report.converged() {
+        report.objective = exact;
+    }
+    let [x, y] = rule.method.iterates().map(<[T]>::to_vec);
+    *dual = Dual { y, step: Some(rule.stepper.step) };
+    Ok((x, report))
+}
+
+struct Windows<'a, T> {
+    method: &'a mut dyn Splitting<T>,
+    stepper: Stepper,
+    convex: bool,
+    /// The iterates at the start of the window, and their means over it.
+    anchors: [Vec<T>; 2],
+    means: [Vec<T>; 2],
+    iteration: usize,
+    window: std::ops::Range<usize>,
+    last_factor: f64,
+    last_measure: f64,
+    probes: usize,
+    objective: f64,
+}
+
+impl<T: Real> Windows<'_, T> {
+    fn averages(&self) -> bool {
+        self.convex && self.window.len() >= LEAST_WINDOW
     }
 
-    /// Whether the next [`tune`](Self::tune) may change the step.
-    fn is_due(&self) -> bool {
-        self.iteration + 1 >= self.due
+    /// Takes a step from the means, and keeps it if it beats the `last` one.
+    fn try_means(&mut self, last: Advance) -> Result<Advance> {
+        let held = self.method.iterates().map(<[T]>::to_vec);
+        self.method.jump(&self.means)?;
+        let trial = self.method.advance(&mut self.stepper)?;
+        if trial.residual() < last.residual() {
+            return Ok(trial);
+        }
+        self.method.jump(&held).map(|()| last)
     }
 
-    /// Counts an iteration. `exchange` turns a dual length into the units of x.
-    pub fn tune(&mut self, iterates: [&[T]; 2], exchange: f64) {
-        let due = self.is_due();
-        self.iteration += 1;
-        if !due {
-            return;
-        }
+    fn tune(&mut self, advance: &Advance) {
+        let iterates = self.method.iterates();
         let [primal, dual] = [0, 1].map(|i| vector::distance(iterates[i], &self.anchors[i]));
-        let factor =
-            (primal / (exchange * dual)).sqrt().clamp(Self::MAX_FACTOR.recip(), Self::MAX_FACTOR);
-        if !self.known {
-            self.curvature = std::mem::take(&mut self.lately).max(0.5 * self.curvature);
+        let mut factor = (primal / (advance.exchange * dual)).sqrt().clamp(MAX_FACTOR.recip(), MAX_FACTOR);
+        if !self.convex && self.window.len() >= LEAST_WINDOW {
+            // A nonconvex problem may cycle at the balanced step, and settles at a shorter one.
+            let last = std::mem::replace(&mut self.last_measure, advance.stationarity::<T>());
+            factor = if self.last_measure > 0.5 * last { 0.5 } else { 1.0 };
         }
-        if !factor.is_nan() {
-            self.scale(factor);
-        }
-        let saturated =
-            Some(factor).filter(|&factor| factor.max(factor.recip()) >= Self::MAX_FACTOR);
-        let rushes =
-            saturated.is_some() && saturated == self.saturated && self.iteration < Self::RUSH;
-        self.saturated = saturated;
-        self.due = self.iteration + if rushes { 1 } else { 3 + self.iteration / 6 };
+        self.stepper.scale(factor);
+        let far_off = factor == self.last_factor && factor.max(factor.recip()) == MAX_FACTOR;
+        let length = if far_off && self.iteration < RUSH { 1 } else { 3 + self.iteration / 6 };
+        (self.window, self.last_factor) = (self.iteration..self.iteration + length, factor);
         self.anchors.iter_mut().zip(iterates).for_each(|(anchor, now)| vector::copy(anchor, now));
     }
 
-    /// Tries a much longer step if this one is so short that the functions hardly move x, which
-    /// would look like convergence. Returns whether it does.
-    pub fn probes(&mut self, [primal, dual]: [f64; 2], objective: f64) -> bool {
-        let step = self.step;
-        if self.probes > 0 && objective != 0.0 && dual < 1e-6 * primal {
+    /// Tries a much longer step if the functions hardly move x, which would look like convergence.
+    fn probes(&mut self, advance: &Advance) -> bool {
+        let (step, [primal, dual]) = (self.stepper.step, advance.sizes);
+        if self.probes > 0 && advance.objective != 0.0 && dual < 1e-6 * primal {
             self.probes -= 1;
-            self.scale(1e3);
+            self.stepper.scale(1e3);
         }
-        self.step > 2.0 * step
-    }
-
-    fn scale(&mut self, factor: f64) {
-        let limit = if T::SINGLE { 1e30 } else { 1e200 };
-        if self.tunes {
-            self.step = (self.step * factor).clamp(1.0 / limit, limit).min(self.curvature.recip());
-        }
+        self.stepper.step > 2.0 * step
     }
 }
 
-/// A first step in the units of the problem: 1/curvature of the first function that shows one at `x`.
-pub fn first_step<T: Real, const N: usize>(oracles: [&mut Oracle<T>; N], x: &[T]) -> Result<f64> {
-    for oracle in oracles {
-        if let Some(curvature) = oracle.curvature().filter(|&curvature| curvature > 0.0) {
-            return Ok(curvature.recip());
+impl<T: Real> Rule for Windows<'_, T> {
+    fn step(&mut self) -> Result<Progress> {
+        let mut advance = self.method.advance(&mut self.stepper)?;
+        if advance.objective.is_nan()
+            || !(advance.residual() + advance.sizes[0] + advance.sizes[1]).is_finite()
+        {
+            return Ok(Progress { objective: self.objective, gap: None, measure: f64::NAN });
         }
-        if oracle.properties.contains(Properties::QUADRATIC | Properties::HAS_MAP) {
-            return Ok(oracle.start(x)?.guess_step());
+        self.iteration += 1;
+        if self.averages() {
+            let share = T::of(((self.iteration - self.window.start) as f64).recip());
+            for (mean, now) in self.means.iter_mut().zip(self.method.iterates()) {
+                vector::update(mean, [now], move |mean, [now]| {
+                    (T::one() - share) * mean + share * now
+                });
+            }
         }
+        if self.iteration == self.window.end {
+            if self.averages() {
+                advance = self.try_means(advance)?;
+            }
+            self.tune(&advance);
+        }
+        self.objective = advance.objective;
+        let measure = advance.stationarity::<T>();
+        let measure = if measure < 1e-2 && self.probes(&advance) { 1.0 } else { measure };
+        Ok(Progress { objective: self.objective, gap: None, measure })
     }
-    Ok(1.0)
 }

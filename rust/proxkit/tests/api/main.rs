@@ -1,3 +1,4 @@
 //! The public Rust interface, as one test binary.
 
 mod calls;
+mod catalogue;

@@ -113,13 +113,11 @@ impl<T: Real> Function<T> for AlongAxis<T> {
     }
 
     fn write_prox(&self, x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
-        let (layout, step) = (x.layout(), Step::Uniform(step.uniform()?));
+        let step = Step::Uniform(step.uniform()?);
         self.require_finite(x.input())?;
-        let (input, out) = x.into_slices();
-        let data = input.map_or_else(|| out.to_vec().into(), std::borrow::Cow::Borrowed);
         let prox: Visit<T> =
             &|slice, out, work| self.inner.write_prox(InOut::new(slice, out), &step, work);
-        self.each(View { layout, data: &data }, out, work, prox)
+        x.apart(work, |x, out, work| self.each(x, out, work, prox))
     }
 
     fn write_gradient(&self, x: View<T>, out: &mut [T], work: &mut Workspace) -> Result<f64> {

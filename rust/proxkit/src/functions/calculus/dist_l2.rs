@@ -22,8 +22,9 @@ impl<T: Real> DistL2<T> {
 
 impl<T: Real> Function<T> for DistL2<T> {
     fn properties(&self) -> Properties {
-        self.set.properties().keeping(Properties::CONVEX | Properties::SYMMETRIES)
-            | whole::PROPERTIES
+        self.set
+            .properties()
+            .keeping(Properties::PROX | Properties::CONVEX | Properties::SYMMETRIES)
     }
 
     fn check(&self, layout: &Layout) -> Result<()> {
@@ -34,12 +35,12 @@ impl<T: Real> Function<T> for DistL2<T> {
         work.with_buffer(x.data.len(), |work, nearest| self.project(x, nearest, work))
     }
 
-    fn write_prox(&self, mut x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
+    fn write_prox(&self, x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
         let step = step.uniform()?;
-        work.with_buffer(x.layout().size(), |work, nearest| {
-            let distance = self.project(x.input(), nearest, work)?;
+        x.apart(work, |x, z, work| {
+            let distance = self.project(x, z, work)?;
             let left = T::of(if distance > step { 1.0 - step / distance } else { 0.0 });
-            x.blend(nearest, move |x, nearest| nearest + left * (x - nearest));
+            vector::update(z, [x.data], move |nearest, [x]| nearest + left * (x - nearest));
             Ok(distance.shrink(step))
         })
     }

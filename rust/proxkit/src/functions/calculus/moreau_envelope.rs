@@ -35,23 +35,26 @@ impl<T: Real> Function<T> for MoreauEnvelope<T> {
         self.write_gradient(x, &mut x.data.to_vec(), work)
     }
 
-    fn write_prox(&self, mut x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
-        work.with_buffer(x.layout().size(), |work, nearest| {
-            let longer = step.map(&|step| step + self.mu);
-            let cost =
-                self.inner.write_prox(InOut::new(x.input(), nearest), &longer, work.part(0))?;
+    fn write_prox(&self, x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
+        let (longer, mu) = (step.map(&|step| step + self.mu), T::of(self.mu));
+        x.apart(work, |x, z, work| {
+            let cost = self.inner.write_prox(InOut::new(x, z), &longer, work.part(0))?;
+            let squares;
             if let Step::PerEntry(steps) = &longer {
-                let mu = T::of(self.mu);
-                vector::update(x.load(), [nearest, &steps.data], move |x, [p, step]| {
+                squares = work.if_wanted(|| {
+                    vector::sum([x.data, z, &steps.data], move |[x, p, step]| {
+                        (mu / step * (x - p)).powi(2)
+                    })
+                });
+                vector::update(z, [x.data, &steps.data], move |p, [x, step]| {
                     p + mu / step * (x - p)
                 });
             } else {
                 let left = T::of(self.mu / longer.uniform()?);
-                x.blend(nearest, move |x, p| p + left * (x - p));
+                squares = work.if_wanted(|| (left.wide() * vector::distance(x.data, z)).powi(2));
+                vector::update(z, [x.data], move |p, [x]| p + left * (x - p));
             }
-            Ok(work.if_wanted(|| {
-                cost + 0.5 * vector::distance(x.input().data, nearest).powi(2) / self.mu
-            }))
+            Ok(cost + 0.5 * squares / self.mu)
         })
     }
 

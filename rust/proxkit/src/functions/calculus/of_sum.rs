@@ -63,20 +63,28 @@ impl<T: Real> Function<T> for OfSum<T> {
     fn write_prox(&self, mut x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
         let (len, count) = (x.layout().size() / self.blocks, self.blocks as f64);
         let step = Step::Uniform(count * step.uniform()?);
-        let mut moved = vec![T::zero(); len];
-        work.with_buffer(len, |work, total| {
+        let layout = x.layout();
+        work.with_buffer(2 * len, |work, buffer| {
+            let (total, moved) = buffer.split_at_mut(len);
             let sum = add_blocks(x.input(), total);
-            let value = self.inner.write_prox(InOut::new(sum, &mut moved), &step, work.part(0))?;
+            let value = self.inner.write_prox(InOut::new(sum, moved), &step, work.part(0))?;
             let share = T::of(count.recip());
-            for block in x.load().chunks_mut(len.max(1)) {
-                vector::update(block, [&moved, total], move |x, [moved, total]| {
-                    x + share * (moved - total)
-                });
+            for (block, range) in layout.blocks() {
+                match x.part(block, range).into_slices() {
+                    (Some(x), z) => {
+                        vector::update(z, [x, moved, total], move |_, [x, new, old]| {
+                            x + share * (new - old)
+                        })
+                    }
+                    (None, z) => vector::update(z, [moved, total], move |x, [new, old]| {
+                        x + share * (new - old)
+                    }),
+                }
             }
             if self.inner.properties().contains(Properties::INDICATOR) {
                 // The first block takes up the rounding, which could leave the sum outside the set.
                 let (first, rest) = x.output().split_at_mut(len);
-                vector::copy(first, &moved);
+                vector::copy(first, moved);
                 rest.chunks(len.max(1))
                     .for_each(|block| vector::update(first, [block], |x, [other]| x - other));
             }

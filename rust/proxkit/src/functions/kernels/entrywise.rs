@@ -176,8 +176,15 @@ pub fn gradient<T: Real, const N: usize>(
     let (operands, wants_value) =
         ((Operand::Same(T::one()), parameters.map(Operand::of)), work.wants_value);
     sum_ranges_mut(gradient, |range, out| {
-        let formula = move |x, _, parameters| (slope(x, parameters), term(x, parameters));
-        sweep(Some(x.data), Some(out), range, operands, wants_value, formula)
+        sweep(
+            Some(x.data),
+            Some(out),
+            range,
+            operands,
+            wants_value,
+            #[inline(always)]
+            move |x, _, parameters| (slope(x, parameters), term(x, parameters)),
+        )
     })
 }
 

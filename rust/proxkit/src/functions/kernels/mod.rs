@@ -2,6 +2,7 @@
 
 pub mod diagonals;
 pub mod entrywise;
+pub mod exponential;
 pub mod groups;
 pub mod isotonic;
 pub mod membership;

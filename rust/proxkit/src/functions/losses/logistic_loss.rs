@@ -1,61 +1,57 @@
+use crate::functions::kernels::exponential::decay;
 use crate::functions::kernels::omega::omega;
 use crate::functions::support::*;
 
-/// Newton's method needs five at most from its start; the rest is a guard.
-const MAX_STEPS: usize = 16;
+/// Up to this step·y², the input is a good enough start for Newton's method.
+const SHORT_STEP: f64 = 4.0;
 
 /// Σ log(1 + exp(−yᵢxᵢ)). Its prox is found by Newton's method, to full accuracy.
 #[derive(Clone, Debug)]
 pub struct LogisticLoss {
     y: Parameter,
+    /// The largest y².
+    steepness: f64,
 }
 
 impl LogisticLoss {
     /// With labels `y`, usually ±1.
     pub fn new(y: impl Into<Parameter>) -> Result<Self> {
-        Ok(Self { y: y.into().labels("y")? })
+        let y = y.into().labels("y")?;
+        Ok(Self { steepness: vector::max_abs::<f64>(y.entries()).powi(2), y })
     }
 }
 
 #[inline(always)]
 fn term<T: Real>(x: T, [y]: [T; 1]) -> T {
-    (-y * x).max(T::zero()) + (-(y * x).abs()).exp().ln_1p()
+    (-y * x).max(T::zero()) + T::of(decay((y * x).abs().wide())).ln_1p()
 }
 
 #[inline(always)]
-fn prox<T: Real>(x: T, step: T, [y]: [T; 1]) -> T {
-    let (margin, step) = (x.wide() * y.wide(), step.wide() * y.wide().powi(2));
-    if !margin.is_finite() {
-        return x;
-    }
-    // The loss at −z is the loss at z plus z, which mirrors a negative result to a positive one.
-    let z = if margin < -0.5 * step {
-        -positive_root(-margin - step, step)
-    } else {
-        positive_root(margin, step)
-    };
-    T::of(z / y.wide())
+fn slope<T: Real>(x: T, [y]: [T; 1]) -> T {
+    let tail = T::of(decay((y * x).abs().wide()));
+    -y * (if y * x > T::zero() { tail } else { T::one() }) / (T::one() + tail)
 }
 
-/// The z ≥ 0 with z − x = step/(1 + eᶻ). The equation is concave there, so Newton's method rises
-/// to the root from any start below it.
-fn positive_root(x: f64, step: f64) -> f64 {
-    let mut z = x.max(0.0);
-    if step > 4.0 {
+/// Solves z − m = t/(1 + eᶻ) for the margin m. Only with `ANY_STEP` may t exceed [`SHORT_STEP`].
+#[inline(always)]
+fn prox<T: Real, const ANY_STEP: bool>(x: T, step: T, [y]: [T; 1]) -> T {
+    let (margin, step) = (x.wide() * y.wide(), step.wide() * y.wide().powi(2));
+    // The loss at −z is the loss at z plus z, which mirrors a negative root to a positive one.
+    // There the equation is concave, so Newton's method rises to the root from any start below it.
+    let (sign, margin) = if margin < -0.5 * step { (-1.0, -margin - step) } else { (1.0, margin) };
+    let mut z = if margin > 0.0 { margin } else { 0.0 };
+    if ANY_STEP && step > SHORT_STEP {
         // With 2eᶻ for 1 + eᶻ the root is known, and less than log 2 too low.
         let level = (0.5 * step).ln();
-        let moved = omega(level - x);
-        z = z.max(if moved < 1.0 { x + moved } else { level - moved.ln() });
+        let moved = omega(level - margin);
+        z = z.max(if moved < 1.0 { margin + moved } else { level - moved.ln() });
     }
-    for _ in 0..MAX_STEPS {
-        let share = (1.0 + z.exp()).recip();
-        let change = (step * share - (z - x)) / (1.0 + step * share * (1.0 - share));
-        z += change;
-        if change.abs() <= 1e-8 {
-            break;
-        }
+    for _ in 0..if ANY_STEP { 6 } else { 4 } {
+        let tail = decay(z);
+        let whole = 1.0 + tail;
+        z += whole * (step * tail - (z - margin) * whole) / (whole * whole + step * tail);
     }
-    z
+    if margin.abs() < f64::INFINITY { T::of(sign * z / y.wide()) } else { x }
 }
 
 impl<T: Real> Function<T> for LogisticLoss {
@@ -63,10 +59,26 @@ impl<T: Real> Function<T> for LogisticLoss {
         entrywise::properties(&[&self.y]) | Properties::CONVEX | Properties::GRADIENT
     }
 
-    entrywise::prox_methods!([y], term, prox);
-    entrywise::gradient_method!([y], term, |x, [y]| -y / (T::one() + (y * x).exp()));
+    fn check(&self, layout: &Layout) -> Result<()> {
+        self.y.check(layout)
+    }
+
+    fn evaluate(&self, x: View<T>, _: &mut Workspace) -> Result<f64> {
+        Ok(entrywise::value(x, [&self.y], term))
+    }
+
+    fn write_prox(&self, x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
+        match step {
+            Step::Uniform(short) if short * self.steepness <= SHORT_STEP => {
+                entrywise::prox(x, step, work, [&self.y], prox::<T, false>, term)
+            }
+            _ => entrywise::prox(x, step, work, [&self.y], prox::<T, true>, term),
+        }
+    }
+
+    entrywise::gradient_method!([y], term, slope);
 
     fn lipschitz(&self) -> Option<f64> {
-        Some(0.25 * vector::max_abs::<f64>(self.y.entries()).powi(2))
+        Some(0.25 * self.steepness)
     }
 }

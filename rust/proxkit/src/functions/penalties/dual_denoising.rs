@@ -56,7 +56,9 @@ impl<T: Real> Denoising<T> {
         let (mut steps, mut age, mut best_dual) = (0, 0.0, f64::NEG_INFINITY);
         loop {
             let Bounds { objective, gap, noise } = self.bounds()?;
-            if gap <= (tol * objective).max(noise).max(0.5 * (slack / weight).powi(2)) {
+            // A warm start always moves on, so that a solver's proxes grow exact as it settles.
+            let close = gap <= (tol * objective).max(0.5 * (slack / weight).powi(2));
+            if gap <= noise || (close && steps > 0) {
                 vector::update(x, [&self.change], move |x, [change]| x - unit * change);
                 return Ok(());
             }

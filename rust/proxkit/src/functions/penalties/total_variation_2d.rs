@@ -28,7 +28,7 @@ impl TotalVariation2D {
 
 impl<T: Real> Function<T> for TotalVariation2D {
     fn properties(&self) -> Properties {
-        whole::CONVEX | Properties::TRANSPOSE_FREE
+        whole::CONVEX | Properties::TRANSPOSE_FREE | Properties::ITERATIVE
     }
 
     fn check(&self, layout: &Layout) -> Result<()> {

@@ -29,29 +29,27 @@ impl<T: Real> IndAffine<T> {
         }
         let set = Self { norm: maps::norm(&*system.map)?, system };
         let mut nearest = vec![T::zero(); set.system.map.dim().1];
-        if !set.project(&mut InOut::in_place(&Layout::array(&[nearest.len()]), &mut nearest))? {
+        if set.project(&mut InOut::in_place(&Layout::array(&[nearest.len()]), &mut nearest))? != 0.0 {
             return Err(Error::invalid("b", "is not in the range of A, so the set is empty"));
         }
         Ok(set)
     }
 
-    fn violation(&self, x: &[T]) -> Result<(f64, bool)> {
-        let misfit = self.system.misfit(x)?;
-        Ok((misfit, membership::within::<T>(misfit, self.norm * vector::norm(x)) == 0.0))
-    }
-
-    /// Projects again while that removes rounding errors. Returns whether the result is in the set.
-    fn project(&self, x: &mut InOut<T>) -> Result<bool> {
-        let mut last = f64::INFINITY;
+    /// Projects again while that removes rounding errors. Returns the value at the result.
+    fn project(&self, x: &mut InOut<T>) -> Result<f64> {
+        let (mut last, mut size) = (f64::INFINITY, f64::INFINITY);
         for _ in 0..membership::MAX_ROUNDS {
             self.system.approach(x, f64::INFINITY)?;
-            let (misfit, inside) = self.violation(x.input().data)?;
-            if inside || misfit >= 0.5 * last {
-                return Ok(inside);
+            // Without a solution, rounding can blow x up until any misfit looks small beside it.
+            size = size.min(vector::norm(x.input().data));
+            let misfit = self.system.misfit(x.input().data)?;
+            let value = membership::within::<T>(misfit, self.norm * size);
+            if value == 0.0 || misfit >= 0.5 * last {
+                return Ok(value);
             }
             last = misfit;
         }
-        Ok(false)
+        Ok(f64::INFINITY)
     }
 }
 
@@ -65,13 +63,13 @@ impl<T: Real> Function<T> for IndAffine<T> {
     }
 
     fn evaluate(&self, x: View<T>, _: &mut Workspace) -> Result<f64> {
-        x.require_finite("x")?;
-        Ok(membership::indicator(self.violation(x.data)?.1))
+let size = self.norm * whole::norm(x)?;
+        Ok(membership::within::<T>(self.system.misfit(x.data)?, size))
     }
 
     fn write_prox(&self, mut x: InOut<T>, step: &Step<T>, _: &mut Workspace) -> Result<f64> {
         step.uniform()?;
         x.input().require_finite("x")?;
-        self.project(&mut x).map(membership::indicator)
+        self.project(&mut x)
     }
 }

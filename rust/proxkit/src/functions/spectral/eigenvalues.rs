@@ -33,17 +33,18 @@ impl<T: Real> Function<T> for Eigenvalues<T> {
 
     fn write_prox(&self, x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
         let (step, mut value) = (step.uniform()?, 0.0);
-        symmetric::map_above(x, None, &mut |values| {
+        symmetric::map_all(x, &mut |values| {
             self.0.prox(values, step, work.part(0)).map(|found| value = found)
         })?;
         Ok(value)
     }
 
     fn write_gradient(&self, x: View<T>, out: &mut [T], work: &mut Workspace) -> Result<f64> {
-        let (mut eigen, is_symmetric) = symmetric::pairs(x)?;
-        let value = self.0.gradient(&mut eigen.values, work.part(0))?;
-        symmetric::compose(&eigen, out);
-        Ok(value + membership::indicator(is_symmetric))
+        let mut value = 0.0;
+        symmetric::map_all(InOut::new(x, out), &mut |values| {
+            self.0.gradient(values, work.part(0)).map(|found| value = found)
+        })?;
+        Ok(value + membership::indicator(symmetric::is_symmetric(x)?))
     }
 
     fn lipschitz(&self) -> Option<f64> {

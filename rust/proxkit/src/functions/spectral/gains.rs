@@ -5,19 +5,27 @@
 
 use super::spectrum::{Map, tolerance};
 use crate::functions::support::*;
-use crate::linalg::eigen::Symmetric;
-use crate::linalg::product::{gram, multiply, multiply_into, scale_columns};
+use crate::linalg::blas;
+use crate::linalg::diagonalized::{Diagonalized, scale_columns};
+use crate::runtime::{memory, vectorized};
 
 /// Writes the result and returns the new values, or writes nothing if squaring would cost too much.
 pub fn map_all<T: Real>(x: &mut InOut<T>, map: Map) -> Result<Option<Vec<f64>>> {
     let (input, matrix) = (x.input().data, x.input().matrix()?);
-    if !vector::well_scaled::<T>(vector::dot(input, input)) {
+    if !vector::well_scaled::<T>(vectorized(
+        #[inline(always)]
+        || vector::sum_serial([input], |[x]| x * x),
+    )) {
         return Ok(None);
     }
     let wide = matrix.nrows() < matrix.ncols();
     let tall = if wide { matrix.reversed_axes() } else { matrix };
-    let mut squares = Symmetric::new(gram(tall).view())?;
-    let old: Vec<f64> = squares.values()?.iter().map(|square| square.max(0.0).sqrt()).collect();
+    let n = tall.ncols();
+    memory::require_room::<T>(4.0 * (n * n) as f64, "the Gram matrix")?;
+    let mut gram = memory::zeros(n * n);
+    blas::add_outer(1.0, tall.t(), &mut gram)?;
+    let mut squares = Diagonalized::new(gram, n)?;
+    let old: Vec<f64> = squares.values.iter().rev().map(|square| square.max(0.0).sqrt()).collect();
     let noise = T::EPS * old[0] * old[0];
     let raised: Vec<f64> = old.iter().map(|old| (old * old + noise).sqrt()).collect();
     let (mut new, mut new_raised) = (old.clone(), raised.clone());
@@ -44,13 +52,19 @@ pub fn map_all<T: Real>(x: &mut InOut<T>, map: Map) -> Result<Option<Vec<f64>>> 
         return Ok(None);
     }
 
-    let vectors = squares.leading(count)?.vectors;
-    let (image, right) =
-        (multiply(tall, vectors.view()), scale_columns(vectors.view(), (0..count).map(gain)));
+    let mut vectors = squares.vectors(n - count..n)?;
+    let mut image = memory::matrix((count, tall.nrows())).reversed_axes();
+    blas::multiply_into(tall, vectors.view(), 0.0, image.view_mut())?;
+    scale_columns(vectors.view_mut(), (0..count).rev().map(gain));
     if base == 1.0 {
         x.load();
     }
     let out = x.output_matrix()?;
-    multiply_into(1.0, image.view(), right.t(), base, if wide { out.reversed_axes() } else { out });
+    blas::multiply_into(
+        image.view(),
+        vectors.t(),
+        base,
+        if wide { out.reversed_axes() } else { out },
+    )?;
     Ok(Some(new))
 }

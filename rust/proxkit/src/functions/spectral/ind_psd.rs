@@ -31,6 +31,6 @@ impl<T: Real> Function<T> for IndPsd {
             values.iter_mut().for_each(|value| *value = value.max(0.0));
             Ok(())
         };
-        symmetric::map_above(x, Some(0.0), clip).map(|()| 0.0)
+        symmetric::map_all(x, clip).map(|()| 0.0)
     }
 }

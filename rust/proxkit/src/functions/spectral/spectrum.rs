@@ -4,16 +4,16 @@ use ndarray::s;
 
 use super::gains;
 use crate::functions::{InOut, Properties, View, Workspace};
-use crate::linalg::product::{multiply_into, scale_columns};
+use crate::linalg::product::scale_columns;
 use crate::linalg::spectral::{Cut, Kernel};
-use crate::linalg::{svd, vector};
+use crate::linalg::{blas, svd, vector};
 use crate::{Error, Real, Result};
 
 /// What every function of the singular values has.
 pub const PROPERTIES: Properties =
     Properties::PROX.union(Properties::TRANSPOSE_FREE).union(Properties::REFUSES_FIRST);
 
-/// Changes a falling spectrum in place.
+/// Changes a spectrum in place. Singular values come falling, and eigenvalues rising.
 pub type Map<'a> = &'a mut dyn FnMut(&mut [f64]) -> Result<()>;
 
 /// The error allowed in a rebuilt matrix, relative to its largest value.
@@ -68,6 +68,6 @@ pub fn map_by_svd<T: Real>(mut x: InOut<T>, map: Map) -> Result<Vec<f64>> {
     map(&mut values)?;
     let count = values.iter().rposition(|&value| value != 0.0).map_or(0, |last| last + 1);
     let right = scale_columns(v.view(), values[..count].iter().copied());
-    multiply_into(1.0, u.slice(s![.., ..count]), right.t(), 0.0, x.output_matrix()?);
+    blas::multiply_into(u.slice(s![.., ..count]), right.t(), 0.0, x.output_matrix()?)?;
     Ok(values)
 }

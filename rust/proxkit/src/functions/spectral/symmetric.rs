@@ -1,11 +1,13 @@
 //! The wrapper for functions of a symmetric matrix's eigenvalues.
 
-use ndarray::{Array2, s};
+use ndarray::ArrayView2;
 
 use super::spectrum::{Map, tolerance};
 use crate::functions::support::*;
-use crate::linalg::eigen::{Eigen, Symmetric};
-use crate::linalg::product::{gram, scale_columns};
+use crate::linalg::blas;
+use crate::linalg::diagonalized::{Diagonalized, scale_columns};
+use crate::linalg::eigen::Symmetric;
+use crate::runtime::memory;
 
 /// Refuses anything but a square matrix.
 pub fn check(layout: &Layout) -> Result<()> {
@@ -15,66 +17,69 @@ pub fn check(layout: &Layout) -> Result<()> {
     }
 }
 
-/// (X + Xᵀ)/2 of a finite X.
-fn symmetric_part<T: Real>(x: View<T>) -> Result<Array2<T>> {
+/// Visits the flat positions of each cell on or above the diagonal, and of its mirror image.
+#[inline(always)]
+fn mirror_pairs(n: usize, mut visit: impl FnMut(usize, usize)) {
     /// Columns whose cache lines are still there for the next row.
-    const BAND: usize = 64;
-    x.require_finite("x")?;
-    let (n, half) = (x.layout.matrix()?.0, T::of(0.5));
-    let mut part = vec![T::zero(); n * n];
+    const BAND: usize = 32;
     for start in (0..n).step_by(BAND) {
-        for row in 0..n {
-            for col in start..n.min(start + BAND) {
-                part[row * n + col] = half * x.data[row * n + col] + half * x.data[col * n + row];
-            }
+        let end = n.min(start + BAND);
+        for row in 0..end {
+            (start.max(row)..end).for_each(|col| visit(row * n + col, col * n + row));
         }
     }
-    Ok(Array2::from_shape_vec((n, n), part).expect("the matrix is square"))
 }
 
-fn is_own<T: Real>(x: View<T>, part: &Array2<T>) -> bool {
-    let part = part.as_slice().expect("it was built row by row");
-    vector::distance(x.data, part) <= tolerance::<T>() * vector::norm(x.data)
+/// (X + Xᵀ)/2 of a finite X, and its order.
+fn symmetric_part<T: Real>(x: View<T>) -> Result<(Vec<T>, usize)> {
+    x.require_finite("x")?;
+    let (n, half, mut part) = (x.layout.matrix()?.0, T::of(0.5), memory::zeros(x.data.len()));
+    mirror_pairs(n, |cell, mirror| {
+        part[cell] = half * x.data[cell] + half * x.data[mirror];
+        part[mirror] = part[cell];
+    });
+    Ok((part, n))
+}
+
+/// Whether `x` is symmetric but for rounding.
+pub fn is_symmetric<T: Real>(x: View<T>) -> Result<bool> {
+    let (allowed, mut symmetric) = (T::of(tolerance::<T>() * vector::max_abs(x.data)), true);
+    mirror_pairs(x.layout.matrix()?.0, |cell, mirror| {
+        symmetric &= (x.data[cell] - x.data[mirror]).abs() <= allowed
+    });
+    Ok(symmetric)
 }
 
 /// The eigenvalues, falling; `None` if `x` is not symmetric.
 pub fn values<T: Real>(x: View<T>) -> Result<Option<Vec<f64>>> {
-    let part = symmetric_part(x)?;
-    is_own(x, &part).then(|| Symmetric::new(part.view())?.values()).transpose()
+    let (part, n) = symmetric_part(x)?;
+    let part = ArrayView2::from_shape((n, n), &part).expect("the matrix is square");
+    is_symmetric(x)?.then(|| Symmetric::new(part)?.values()).transpose()
 }
 
-/// The eigenpairs of the symmetric part of `x`, and whether that is `x` itself.
-pub fn pairs<T: Real>(x: View<T>) -> Result<(Eigen<T>, bool)> {
-    let part = symmetric_part(x)?;
-    Ok((Symmetric::new(part.view())?.leading(usize::MAX)?, is_own(x, &part)))
-}
-
-/// Rebuilds the symmetric part of `x` from its eigenvalues above `floor`, after `map` has changed them.
-pub fn map_above<T: Real>(mut x: InOut<T>, floor: Option<f64>, map: Map) -> Result<()> {
-    let mut reduced = Symmetric::new(symmetric_part(x.input())?.view())?;
-    let mut eigen =
-        reduced.leading(floor.map_or(usize::MAX, |floor| reduced.count_above(floor)))?;
-    map(&mut eigen.values)?;
-    compose(&eigen, x.output());
-    Ok(())
-}
-
-/// Writes V·diag(values)·Vᵀ, as a difference of Gram matrices: exactly symmetric, at half the cost.
-pub fn compose<T: Real>(Eigen { values, vectors }: &Eigen<T>, out: &mut [T]) {
-    out.fill(T::zero());
-    for sign in [1.0, -1.0] {
-        let matching = |value: &f64| sign * value > 0.0 || value.is_nan();
-        if let Some((first, last)) =
-            values.iter().position(matching).zip(values.iter().rposition(matching))
-        {
-            let roots = values[first..=last]
-                .iter()
-                .map(|value| if matching(value) { value.abs().sqrt() } else { 0.0 });
-            let part = gram(scale_columns(vectors.slice(s![.., first..]), roots).t());
-            let sign = T::of(sign);
-            vector::update(out, [part.as_slice().expect("it is row-major")], move |sum, [part]| {
-                sum + sign * part
-            });
-        }
+/// Rebuilds the symmetric part of `x`, after `map` has changed its eigenvalues.
+///
+/// The result is a difference of Gram matrices: exactly symmetric, and half the cost of a product.
+pub fn map_all<T: Real>(mut x: InOut<T>, map: Map) -> Result<()> {
+    let (part, n) = symmetric_part(x.input())?;
+    if n == 0 {
+        return map(&mut []);
     }
+    let mut eigen = Diagonalized::new(part, n)?;
+    let mut values = eigen.values.clone();
+    map(&mut values)?;
+    let first = values.iter().position(|&value| value != 0.0).unwrap_or(0);
+    let end = values.iter().rposition(|&value| value != 0.0).map_or(0, |last| last + 1);
+    let mut vectors = eigen.vectors(first..end)?;
+    scale_columns(vectors.view_mut(), values[first..end].iter().map(|value| value.abs().sqrt()));
+
+    let (out, mut rest) = (x.output(), vectors.view());
+    out.fill(T::zero());
+    for run in values[first..end].chunk_by(|a, b| (*a < 0.0) == (*b < 0.0)) {
+        let columns;
+        (columns, rest) = rest.split_at(ndarray::Axis(1), run.len());
+        blas::add_outer(if run[0] < 0.0 { -1.0 } else { 1.0 }, columns, out)?;
+    }
+    mirror_pairs(n, |cell, mirror| out[mirror] = out[cell]);
+    Ok(())
 }
