@@ -129,7 +129,10 @@ def _any_weights(x, step, weights):
 
 
 def _groups(z, weights=(1, 1, 1)):
-    return sum(w * cp.norm(z[np.flatnonzero(g == GROUPS)]) for g, w in zip((-1, 4, 9), weights, strict=True))
+    return sum(
+        w * cp.norm(z[np.flatnonzero(g == GROUPS)])
+        for g, w in zip((-1, 4, 9), weights, strict=True)
+    )
 
 
 def variation(z, order):
@@ -278,7 +281,8 @@ ROWS = [
         lambda z: _half_square(z - np.tile(C[:3], (4, 1))), shape=MATRIX, degree=2, smooth=True),
     Row(lambda s: 2.5 * pk.HuberLoss(s), lambda z: 1.25 * cp.sum(cp.huber(z)),
         degree=2, smooth=True, entrywise=True),
-    Row(lambda s: pk.LogisticLoss(LABELS) + pk.SqrNormL2(), lambda z: _logistic(z) + _half_square(z),
+    Row(lambda s: pk.LogisticLoss(LABELS) + pk.SqrNormL2(),
+        lambda z: _logistic(z) + _half_square(z),
         degree=None, smooth=True, has_prox=False),
     Row(lambda s: pk.Translate(pk.IndBallL2(s), s * C), lambda z: [cp.norm(z - C) <= 1]),
     Row(lambda s: pk.Translate(pk.HuberLoss(s), s * C), lambda z: cp.sum(cp.huber(z - C)) / 2,

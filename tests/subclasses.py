@@ -1,35 +1,22 @@
 """Functions as a user would write them."""
 
 import numpy as np
-from references import soft
+import test_driver
 
 import proxkit as pk
 
 
-class Misfit(pk.Function):
-    convex = True
-
-    def __init__(self, a, b):
-        self.a, self.b = a, b
-
-    def __call__(self, x):
-        return 0.5 * np.sum((self.a @ x - self.b) ** 2)
-
-    def gradient(self, x):
-        return self.a.T @ (self.a @ x - self.b)
+class Misfit(test_driver.Misfit):
+    """Least squares with a prox too."""
 
     def prox(self, x, step):
-        return x - step * np.linalg.solve(np.eye(x.size) + step * self.a.T @ self.a, self.gradient(x))
+        return x - step * np.linalg.solve(
+            np.eye(x.size) + step * self.a.T @ self.a, self.gradient(x)
+        )
 
 
-class Absolute(pk.Function):
+class Absolute(test_driver.Absolute):
     convex = True
-
-    def __call__(self, x):
-        return np.abs(x).sum()
-
-    def prox(self, x, step):
-        return soft(x, step)
 
 
 class Cube(pk.Function):

@@ -87,7 +87,9 @@ def test_any_axis_of_a_large_array(rng, axis):
         assert f(x) == pytest.approx(7 * norms.sum())
 
 
-@pytest.mark.parametrize("held", [np.asarray, np.asfortranarray, sparse.coo_matrix, aslinearoperator, pylops.MatrixMult])
+@pytest.mark.parametrize(
+    "held", [np.asarray, np.asfortranarray, sparse.coo_matrix, aslinearoperator, pylops.MatrixMult]
+)
 @pytest.mark.parametrize("shape", [(703, 601), (5, 1), (0, 3)])
 def test_every_kind_of_map_gives_the_same_least_squares(rng, held, shape):
     a = rng.standard_normal(shape) * (rng.random(shape) < 0.5)
@@ -123,8 +125,12 @@ def test_a_constraint_in_small_units_still_holds():
 @pytest.mark.parametrize("shape", [(6,), (4, 5), (3, 1, 4)])
 def test_finite_differences(rng, shape):
     x, b = rng.standard_normal(shape), rng.standard_normal((len(shape), *shape))
-    theirs = pylops.VStack([pylops.FirstDerivative(shape, axis, kind="forward") for axis in range(len(shape))])
-    value, gradient = pk.Precompose(pk.SquaredError(b), pk.FiniteDifferences(shape)).value_and_gradient(x)
+    theirs = pylops.VStack(
+        [pylops.FirstDerivative(shape, axis, kind="forward") for axis in range(len(shape))]
+    )
+    value, gradient = pk.Precompose(
+        pk.SquaredError(b), pk.FiniteDifferences(shape)
+    ).value_and_gradient(x)
     residual = theirs @ x.ravel() - b.ravel()
     assert value == pytest.approx(residual @ residual / 2)
     assert_allclose(gradient.ravel(), np.ravel(theirs.H @ residual), atol=1e-13)

@@ -146,14 +146,20 @@ def test_float32_agrees_with_float64(row, rng):
 
 
 @rows(lambda row: row.has_prox and row.degree is not None)
-@pytest.mark.parametrize(("dtype", "exponent"), [("f8", 600), ("f8", -600), ("f4", 80), ("f4", -80)])
+@pytest.mark.parametrize(
+    ("dtype", "exponent"), [("f8", 600), ("f8", -600), ("f4", 80), ("f4", -80)]
+)
 def test_extreme_scales(row, rng, dtype, exponent):
     x, s = row.draw(rng).astype(dtype), 2.0 ** (exponent // (1 if row.degree else 2))
     z = row.prox(x * s, 0.7 * s ** (2 - row.degree), row.make(s))
     assert_allclose(z / s, row.prox(x, 0.7), atol=1e-7 if dtype == "f8" else 1e-4)
 
 
-@rows(lambda row: row.name.startswith("Ind") or row.f(row.held(row.draw(np.random.default_rng(0)))) == np.inf)
+@rows(
+    lambda row: (
+        row.name.startswith("Ind") or row.f(row.held(row.draw(np.random.default_rng(0)))) == np.inf
+    )
+)
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_a_set_accepts_its_own_projection_from_any_distance(row, rng, dtype):
     if row.name in ("NegLog", "NegEntropy", "LogDetLoss", "Conjugate"):
@@ -182,7 +188,9 @@ def test_empty_input_is_answered_or_refused(row):
 @rows(lambda row: row.entrywise)
 def test_an_entrywise_prox_takes_a_step_per_entry_and_passes_nan(row, rng):
     x, steps = row.draw(rng), rng.choice(STEPS, row.shape)
-    assert_allclose(row.prox(x, steps), [row.prox(x, t)[i] for i, t in enumerate(steps)], atol=1e-14)
+    assert_allclose(
+        row.prox(x, steps), [row.prox(x, t)[i] for i, t in enumerate(steps)], atol=1e-14
+    )
     expected = row.prox(x, 1.0)
     x[2] = expected[2] = np.nan
     assert_array_equal(row.prox(x, 1.0), expected)

@@ -1,5 +1,6 @@
 """Each solver example against cvxpy or scikit-learn."""
 
+import re
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
@@ -81,3 +82,12 @@ def test_nonnegative_robust_pca():
     assert constraint.dual_value.max() > 1e-2
     assert e.result.objective == pytest.approx(optimum, rel=1e-6)
     assert e.result.x[1].min() > -1e-5
+
+
+@pytest.mark.parametrize("page", ["functions", "solvers"])
+def test_the_code_in_the_manual_runs(page):
+    text = (Path(__file__).parents[1] / "docs" / f"{page}.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    assert blocks
+    for block in blocks:
+        exec(block, {})

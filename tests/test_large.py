@@ -29,7 +29,12 @@ def test_simplex_and_l1_ball(x, total):
     z = pk.IndSimplex(total).prox(x)
     assert z.sum() == pytest.approx(total, rel=1e-13)
     assert_allclose(z, np.maximum(x - np.median((x - z)[z > 0]), 0), atol=1e-9)
-    for f in (pk.IndSimplex(total), pk.IndBallL1(total), pk.IndSphereL2(total), pk.IndHyperplane(1, total)):
+    for f in (
+        pk.IndSimplex(total),
+        pk.IndBallL1(total),
+        pk.IndSphereL2(total),
+        pk.IndHyperplane(1, total),
+    ):
         assert f(f.prox(x)) == f(f.prox(x.astype("f4"))) == 0
     assert_allclose(pk.NormLinf(total).prox(x) + pk.IndBallL1(total).prox(x), x, atol=1e-9)
 
@@ -95,7 +100,9 @@ def test_transcendental_proxes_solve_their_equations(step):
     x = np.r_[-sizes, 0, sizes, step * np.linspace(-1.5, 0.5, 999)]
     z = pk.LogisticLoss(1).prox(x, step)
     pull = step * special.expit(-z)
-    assert (np.abs(z - x - pull) <= 4e-15 * (np.abs(x) + pull * (1 + np.abs(z)) + step * 1e-3)).all()
+    assert (
+        np.abs(z - x - pull) <= 4e-15 * (np.abs(x) + pull * (1 + np.abs(z)) + step * 1e-3)
+    ).all()
     assert_allclose(pk.LogisticLoss(1).gradient(x), -special.expit(-x), rtol=2e-15, atol=1e-300)
     expected = step * special.wrightomega(x / step - 1 - np.log(step))
     assert_allclose(pk.NegEntropy().prox(x, step), expected, rtol=1e-12, atol=1e-290)
@@ -115,7 +122,9 @@ def test_spectral_maps_keep_their_accuracy_on_any_spectrum(rng, shape, decades, 
         assert_allclose(matrix.prox(x), map_spectrum(x, vector.prox), rtol=0, atol=1e-10)
         assert matrix(matrix.prox(x.astype("f4"))) < np.inf
     expected = map_spectrum(x, lambda s: soft(s, share))
-    assert_allclose(pk.WeightedNuclearNorm(np.full(min(shape), share)).prox(x), expected, rtol=0, atol=1e-10)
+    assert_allclose(
+        pk.WeightedNuclearNorm(np.full(min(shape), share)).prox(x), expected, rtol=0, atol=1e-10
+    )
     tall = x if shape[0] > shape[1] else x.T
     for held in (tall, tall.astype("f4")):
         assert pk.IndStiefel()(pk.IndStiefel().prox(held)) == 0

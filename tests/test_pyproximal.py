@@ -72,7 +72,12 @@ def test_sparse_group_norm():
         # It keeps the formula for short steps beyond a − 1.
         (pk.SCAD(1, 3.7), pp.SCAD(1, 3.7), [4.8], 4),
         # Weights that fall can put the thresholded values out of order.
-        (pk.WeightedNuclearNorm([2, 0]), pp.Nuclear((2, 2), np.array([2.0, 0])), np.diag([3, 2]), 1),
+        (
+            pk.WeightedNuclearNorm([2, 0]),
+            pp.Nuclear((2, 2), np.array([2.0, 0])),
+            np.diag([3, 2]),
+            1,
+        ),
     ],
 )
 def test_where_they_differ_ours_costs_less_by_their_own_value(ours, theirs, x, step):

@@ -114,7 +114,9 @@ def test_an_exception_arrives_whole(solver):
 @pytest.mark.parametrize("solver", [pk.fista, pk.panoc, pk.admm])
 def test_a_nonconvex_penalty_recovers_a_sparse_signal(solver):
     truth = np.where(np.arange(40) % 10 == 0, 3.0, 0)
-    assert_allclose(solver(pk.LeastSquares(A / 6, A @ truth / 6), pk.MCP(0.3, 4), X0).x, truth, atol=1e-6)
+    assert_allclose(
+        solver(pk.LeastSquares(A / 6, A @ truth / 6), pk.MCP(0.3, 4), X0).x, truth, atol=1e-6
+    )
 
 
 def test_panoc_beats_fista_on_an_ill_conditioned_problem():

@@ -1,7 +1,7 @@
-"""The generic solvers against pyproximal's, each run for just the iterations that an accuracy needs.
+"""The generic solvers against pyproximal's, each for just the iterations that an accuracy needs.
 
-Functions are built outside the timing. pyproximal is also given its step, from the exact norm of the
-matrix, while proxkit finds its own inside the timing.
+Functions are built outside the timing. pyproximal is also given its step, while proxkit finds its
+own inside the timing.
 """
 
 import warnings
@@ -43,7 +43,9 @@ def lasso(m: int, n: int, density: float | None = None) -> Lasso:
     if density is None:
         a = rng.standard_normal((m, n))
     else:
-        a = sparse.random_array((m, n), density=density, format="csr", rng=rng, data_sampler=rng.normal)
+        a = sparse.random_array(
+            (m, n), density=density, format="csr", rng=rng, data_sampler=rng.normal
+        )
     b = a @ (rng.standard_normal(n) * (rng.random(n) < 0.1 * m / n)) + 0.1 * rng.standard_normal(m)
     return Lasso(a, b, 0.1 * np.abs(a.T @ b).max())
 
@@ -60,7 +62,9 @@ class Denoising:
     def cost(self, x: Matrix) -> float:
         x = x.reshape(self.noisy.shape)
         down, right = np.diff(x, axis=0, append=x[-1:]), np.diff(x, axis=1, append=x[:, -1:])
-        return float(np.sum((x - self.noisy) ** 2) / 2 + self.lam * np.sqrt(down**2 + right**2).sum())
+        return float(
+            np.sum((x - self.noisy) ** 2) / 2 + self.lam * np.sqrt(down**2 + right**2).sum()
+        )
 
     def error(self, x: Matrix) -> float:
         """The objective's relative excess over a point that is certified to 1e-6."""
@@ -135,7 +139,9 @@ def their_primal_dual(p: Denoising) -> Call:
     f, g = pyproximal.L2(b=p.noisy.ravel()), pyproximal.L21(2, p.lam)
     # The best primal step for this problem among 0.35, 0.1, 0.03, 0.01 and 0.003.
     step = 0.03
-    return until_accurate(p, partial(PrimalDual, f, g, gradient, p.noisy.ravel(), step, 0.99 / (8 * step)))
+    return until_accurate(
+        p, partial(PrimalDual, f, g, gradient, p.noisy.ravel(), step, 0.99 / (8 * step))
+    )
 
 
 def accuracy(p: Problem, x: Matrix) -> str:
@@ -157,6 +163,8 @@ def cases(data: Path | None) -> Iterator[Case]:
     contenders = {
         "proxkit": our_primal_dual,
         "pyproximal": their_primal_dual,
-        "(`TotalVariation2D.prox`)": lambda p: partial(pk.TotalVariation2D(p.lam, tol=p.wanted).prox, p.noisy),
+        "(`TotalVariation2D.prox`)": lambda p: partial(
+            pk.TotalVariation2D(p.lam, tol=p.wanted).prox, p.noisy
+        ),
     }
     yield Case("`primal_dual`, total-variation denoising, 512²", Denoising, contenders, accuracy, 5)

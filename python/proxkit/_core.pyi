@@ -16,7 +16,11 @@ _Step: TypeAlias = ArrayLike | tuple[_Step, ...]
 __version__: str
 
 def _solve(
-    method: str, functions: Sequence[Function], A: LinearMap | None, start: tuple[Any, _Array | None, float | None], controls: Controls
+    method: str,
+    functions: Sequence[Function],
+    A: LinearMap | None,
+    start: tuple[Any, _Array | None, float | None],
+    controls: Controls,
 ) -> tuple[Any, _Array | None, float | None, Report]: ...
 
 @disjoint_base

@@ -9,7 +9,16 @@ from ._core import Function, _solve
 from ._maps import FiniteDifferences, LinearMap
 from ._run import Options, Result, controlled, summarise
 
-__all__ = ["FiniteDifferences", "Solution", "admm", "davis_yin", "fista", "panoc", "primal_dual", "proximal_gradient"]
+__all__ = [
+    "FiniteDifferences",
+    "Solution",
+    "admm",
+    "davis_yin",
+    "fista",
+    "panoc",
+    "primal_dual",
+    "proximal_gradient",
+]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -35,7 +44,13 @@ class SolverOptions(Options, total=False):
     warm_start: Solution | None
 
 
-def _run(solver: str, functions: Sequence[Function], x0: Any, options: SolverOptions, A: LinearMap | None = None) -> Solution:
+def _run(
+    solver: str,
+    functions: Sequence[Function],
+    x0: Any,
+    options: SolverOptions,
+    A: LinearMap | None = None,
+) -> Solution:
     step, warm_start = options.pop("step", None), options.pop("warm_start", None)
     if not isinstance(warm_start, Solution | None):
         raise TypeError(f"warm_start must be a Solution, got {type(warm_start).__name__}")
@@ -66,7 +81,7 @@ def fista(f: Function, g: Function, x0: Any, **options: Unpack[SolverOptions]) -
 
 
 def panoc(f: Function, g: Function, x0: Any, **options: Unpack[SolverOptions]) -> Solution:
-    """`proximal_gradient` with L-BFGS directions: far fewer iterations when f is ill-conditioned."""
+    """`proximal_gradient` with L-BFGS directions: fewer iterations when f is ill-conditioned."""
     return _run("panoc", (f, g), x0, options)
 
 
@@ -92,7 +107,7 @@ def davis_yin(
 def primal_dual(
     f: Function, g: Function, h: Function, A: LinearMap, x0: Any, **options: Unpack[SolverOptions]
 ) -> Solution:
-    """Minimises f(x) + g(x) + h(Ax) from `x0`, for a smooth `f`, and convex `g` and `h` with a prox.
+    """Minimises f(x) + g(x) + h(Ax) from `x0`, for a smooth `f`, and `g` and `h` with a prox.
 
     This is the method of Condat and Vũ, and of Chambolle and Pock if `f` is `Zero()`. The point
     returned comes from the prox of `g`. A `step` fixes the primal step, which sets the dual one.

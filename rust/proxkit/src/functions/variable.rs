@@ -242,16 +242,6 @@ impl<'a, T: Real> InOut<'a, T> {
         }
     }
 
-    /// Writes `entry` of each input entry and the matching one of `other`.
-    pub fn blend(&mut self, other: &[T], entry: impl Fn(T, T) -> T + Sync + Copy) {
-        match self.input.take() {
-            Some(input) => {
-                vector::update(self.output, [input, other], move |_, [x, y]| entry(x, y))
-            }
-            None => vector::update(self.output, [other], move |x, [y]| entry(x, y)),
-        }
-    }
-
     /// Lends it to a call that writes the whole output, which is the input from then on.
     pub fn stage(&mut self) -> InOut<'_, T> {
         InOut { layout: self.layout, input: self.input.take(), output: self.output }

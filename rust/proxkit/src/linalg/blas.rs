@@ -11,6 +11,7 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 use super::Real;
 use super::lapack::{flag, size};
 use crate::Result;
+use crate::runtime::blas_threads::suited_to;
 
 macro_rules! routines {
     ($type:ty: $gemm:ident $syrk:ident) => {
@@ -85,15 +86,16 @@ pub fn multiply_into<T: Real>(
         c.mapv_inplace(|entry| if beta == 0.0 { T::zero() } else { entry * T::of(beta) });
         return Ok(());
     }
+    let dim = (c.nrows().max(c.ncols()), c.nrows().min(c.ncols()).max(a.ncols()));
     let ((a_flag, lda), (b_flag, ldb)) = (described(&a)?, described(&b)?);
     let (m, n, k, factors) =
         (size(c.nrows())?, size(c.ncols())?, size(a.ncols())?, [T::one(), T::of(beta)]);
     let (alpha, beta, a, b, c) =
         (&raw const factors[0], &raw const factors[1], a.as_ptr(), b.as_ptr(), c.as_mut_ptr());
     // SAFETY: the shapes and strides were checked, and the routine called is the one for `T`.
-    unsafe {
+    suited_to(dim, || unsafe {
         in_precision!(sgemm_ dgemm_(a_flag, b_flag, &m, &n, &k, alpha.cast(), a.cast(), &lda, b.cast(), &ldb, beta.cast(), c.cast(), &m));
-    }
+    });
     Ok(())
 }
 
@@ -103,13 +105,14 @@ pub fn add_outer<T: Real>(alpha: f64, a: ArrayView2<T>, sum: &mut [T]) -> Result
     if a.is_empty() {
         return Ok(());
     }
+    let dim = a.dim();
     let ((a_flag, lda), n, k, factors) =
         (described(&a)?, size(a.nrows())?, size(a.ncols())?, [T::of(alpha), T::one()]);
     let (alpha, beta, a, sum) =
         (&raw const factors[0], &raw const factors[1], a.as_ptr(), sum.as_mut_ptr());
     // SAFETY: the shapes and strides were checked, and the routine called is the one for `T`.
-    unsafe {
+    suited_to(dim, || unsafe {
         in_precision!(ssyrk_ dsyrk_(flag(&b'L'), a_flag, &n, &k, alpha.cast(), a.cast(), &lda, beta.cast(), sum.cast(), &n));
-    }
+    });
     Ok(())
 }

@@ -7,6 +7,7 @@ use ndarray::{ArrayViewMut2, ShapeBuilder};
 use super::lapack::Tridiagonal;
 use super::{Real, vector};
 use crate::Result;
+use crate::runtime::blas_threads::suited_to;
 
 /// The eigenpairs of a matrix's tridiagonal form.
 pub struct Diagonalized<T> {
@@ -21,8 +22,8 @@ impl<T: Real> Diagonalized<T> {
     pub fn new(mut matrix: Vec<T>, n: usize) -> Result<Self> {
         let scale = vector::unit_scale::<T>(vector::max_abs(&matrix));
         matrix.iter_mut().for_each(|entry| *entry *= T::of(scale));
-        let reduced = T::sytrd(matrix, n)?;
-        let (values, vectors) = T::stedc(&reduced)?;
+        let reduced = suited_to((n, n), || T::sytrd(matrix, n))?;
+        let (values, vectors) = suited_to((n, n), || T::stedc(&reduced))?;
         Ok(Self {
             values: values.iter().map(|value| value.wide() / scale).collect(),
             reduced,
@@ -34,7 +35,7 @@ impl<T: Real> Diagonalized<T> {
     pub fn vectors(&mut self, range: Range<usize>) -> Result<ArrayViewMut2<'_, T>> {
         let n = self.values.len();
         let vectors = &mut self.vectors[range.start * n..range.end * n];
-        T::ormtr(&mut self.reduced, vectors)?;
+        suited_to((n, n), || T::ormtr(&mut self.reduced, vectors))?;
         Ok(ArrayViewMut2::from_shape((n, range.len()).f(), vectors)
             .expect("the vectors have n entries"))
     }

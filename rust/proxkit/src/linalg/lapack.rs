@@ -6,6 +6,7 @@ use std::ffi::{c_char, c_int};
 use ndarray::{Array1, Array2};
 use ndarray_linalg::{JobSvd, SVDDCInto};
 
+use crate::runtime::memory;
 use crate::{Error, Result};
 
 #[cfg(feature = "link-openblas")]
@@ -185,8 +186,8 @@ macro_rules! lapack {
             fn stedc(reduced: &Tridiagonal<Self>) -> Result<Eigenpairs<Self>> {
                 let (mut d, mut e) = (reduced.diagonal.clone(), reduced.off_diagonal.clone());
                 let n = d.len();
-                let (mut vectors, mut info) = (vec![0.0; n * n], 0);
-                let (mut work, mut iwork) = (vec![0.0; 1 + 4 * n + n * n], vec![0; 3 + 5 * n]);
+                let (mut vectors, mut info) = (memory::zeros(n * n), 0);
+                let (mut work, mut iwork) = (memory::zeros(1 + 4 * n + n * n), vec![0; 3 + 5 * n]);
                 // SAFETY: `vectors` is n×n; workspaces are the documented sizes for COMPZ = 'I'.
                 unsafe {
                     lapack_sys::$stedc(

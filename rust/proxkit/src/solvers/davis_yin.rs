@@ -123,7 +123,7 @@ impl<T: Real> Splitting<T> for DavisYin<'_, T> {
         self.f.differentiate(&mut self.x)
     }
 
-    fn objective(&mut self) -> Result<f64> {
+    fn finish(&mut self, _: f64) -> Result<f64> {
         Ok(self.x.loss + self.g.value(&self.x.at)? + self.h.value(&self.x.at)?)
     }
 }

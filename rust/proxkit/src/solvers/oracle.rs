@@ -79,7 +79,10 @@ impl<'a, T: Real> Oracle<'a, T> {
     }
 
     pub fn value(&mut self, data: &[T]) -> Result<f64> {
-        self.function.evaluate(View { layout: self.layout, data }, &mut self.work)
+        excusing_overflow(
+            self.function.evaluate(View { layout: self.layout, data }, &mut self.work),
+            data,
+        )
     }
 
     /// Replaces `x` by its prox and returns the value there: NaN if `x` has overflowed.

@@ -2,6 +2,7 @@
 //!
 //! x⁺ ← prox of τ·g at x − τ·(∇f(x) + Aᵀy); w ← prox of h/σ at y/σ + A(2x⁺ − x); and y⁺ is σ times
 //! what that prox took away. τ tunes itself, and σ is as long as 1/τ − σ‖A‖² ≥ Lipschitz/2 allows.
+//! Without a smooth term both variables overshoot, which saves about two iterations in five.
 
 use super::driver::Defaults;
 use super::oracle::{Oracle, Point};
@@ -15,6 +16,8 @@ use crate::{Real, Result};
 
 /// The sizes of the iterates change slowly, and are measured once in this many iterations.
 const REFRESH: usize = 8;
+/// How far the iterates overshoot, where they may. Anything below 2 converges.
+const RELAXATION: f64 = 1.8;
 
 /// Minimises f(x) + g(x) + h(Ax), for smooth `f`, and convex `g` and `h` with a prox.
 ///
@@ -41,41 +44,31 @@ pub fn primal_dual<T: Real, X: Blocks<T>>(
         let (h, stepper) =
             (Oracle::new(h, &image_layout, options), Stepper::new(&f, hint, options));
         let properties = f.properties.joined(g.properties).joined(h.properties);
-        let ([image, next_image, w], [pull, next_pull]) =
-            (std::array::from_fn(|_| y.clone()), std::array::from_fn(|_| x.at.clone()));
+        let convex = properties.contains(Properties::CONVEX);
         let flat =
             f.curvature() == Some(0.0) && x.loss == 0.0 && vector::max_abs(&x.gradient) == 0.0;
-        let (next, sizes, iteration) = (x.clone(), [0.0; 2], 0);
         let mut method = PrimalDual {
+            relaxed: flat && convex,
+            next: x.clone(),
+            pull: x.at.clone(),
+            image: y.clone(),
+            w: y.clone(),
+            sizes: [0.0; 2],
+            iteration: 0,
             f,
             g,
             h,
-            flat,
             a,
             norm,
             x,
-            next,
-            image,
-            next_image,
             y,
-            pull,
-            next_pull,
-            w,
-            sizes,
-            iteration,
         };
-        method.multiply()?;
+        a.apply_adjoint(&method.y, &mut method.pull)?;
         let defaults = setup::defaults::<T>(properties);
         let required = defaults.required.max(if T::SINGLE { 1e-4 } else { 1e-5 });
         let defaults =
             Defaults { required, patience: 200, max_iter: 2 * defaults.max_iter, ..defaults };
-        splitting::run(
-            &mut method,
-            (stepper, properties.contains(Properties::CONVEX)),
-            dual,
-            options,
-            defaults,
-        )
+        splitting::run(&mut method, (stepper, convex), dual, options, defaults)
     })
 }
 
@@ -83,19 +76,17 @@ struct PrimalDual<'a, T> {
     f: Oracle<'a, T>,
     g: Oracle<'a, T>,
     h: Oracle<'a, T>,
-    /// Whether f is 0 everywhere.
-    flat: bool,
+    /// Whether f is 0 everywhere and the rest convex.
+    relaxed: bool,
     a: &'a dyn LinearMap<T>,
     norm: f64,
     x: Point<T>,
     next: Point<T>,
-    /// Ax.
-    image: Vec<T>,
-    next_image: Vec<T>,
     y: Vec<T>,
     /// Aᵀy.
     pull: Vec<T>,
-    next_pull: Vec<T>,
+    /// A(2x⁺ − x).
+    image: Vec<T>,
     w: Vec<T>,
     /// Of Ax in the units of x, and of the terms that must cancel in the gradient.
     sizes: [f64; 2],
@@ -103,9 +94,19 @@ struct PrimalDual<'a, T> {
 }
 
 impl<T: Real> PrimalDual<'_, T> {
-    fn multiply(&mut self) -> Result<()> {
-        self.a.apply(&self.x.at, &mut self.image)?;
-        self.a.apply_adjoint(&self.y, &mut self.pull)
+    /// Fills `next`, and returns f + g there.
+    fn primal_step(&mut self, step: f64) -> Result<f64> {
+        let Self { f, g, x, next, pull, .. } = self;
+        if self.relaxed {
+            vector::combine(&mut next.at, 1.0, &x.at, -step, pull);
+            return g.prox(&mut next.at, step);
+        }
+        let tau = T::of(step);
+        vector::update(&mut next.at, [&x.at, &x.gradient, pull], move |_, [x, slope, pull]| {
+            x - tau * (slope + pull)
+        });
+        let penalty = g.prox(&mut next.at, step)?;
+        f.differentiate(next).map(|()| next.loss + penalty)
     }
 
     fn measure_sizes(&mut self) {
@@ -118,53 +119,42 @@ impl<T: Real> PrimalDual<'_, T> {
 
 impl<T: Real> Splitting<T> for PrimalDual<'_, T> {
     fn advance(&mut self, stepper: &mut Stepper) -> Result<Advance> {
-        let Self { f, g, h, a, x, next, image, next_image, y, pull, next_pull, w, .. } = self;
-        let (step, penalty) = loop {
-            let (step, tau) = (stepper.step, T::of(stepper.step));
-            vector::update(&mut next.at, [&x.at, &x.gradient, pull], move |_, [x, slope, pull]| {
-                x - tau * (slope + pull)
-            });
-            let penalty = g.prox(&mut next.at, step)?;
-            if !self.flat {
-                f.differentiate(next)?;
-            }
-            if stepper.accepts(x, next) {
-                break (step, penalty);
+        let (step, cost) = loop {
+            let (step, cost) = (stepper.step, self.primal_step(stepper.step)?);
+            if stepper.accepts(&self.x, &self.next) {
+                break (step, cost);
             }
         };
         // A given step may leave no room for σ. It then gets a little, and the run may diverge.
         let room = 0.99 * (1.0 - 0.5 * step * stepper.curvature).max(0.1);
         let dual_step = room / (step * self.norm) / self.norm;
-        let (sigma, inverse, tau) = (T::of(dual_step), T::of(dual_step.recip()), T::of(step));
-        a.apply(&next.at, next_image)?;
-        vector::update(w, [y, next_image, image], move |_, [y, new, old]| {
-            inverse * y + new + (new - old)
-        });
-        let objective = next.loss + penalty + h.prox(w, dual_step.recip())?;
-        let infeasibility = vector::distance(next_image, w) / self.norm;
-        if objective.is_nan() || !infeasibility.is_finite() {
+        let Self { h, a, x, next, y, pull, image, w, .. } = self;
+        // The old Aᵀy has been used, so its memory holds the extrapolated point.
+        vector::combine(pull, 2.0, &next.at, -1.0, &x.at);
+        a.apply(pull, image)?;
+        vector::combine(w, dual_step.recip(), y, 1.0, image);
+        let objective = cost + h.prox(w, dual_step.recip())?;
+        let residuals = [vector::distance(image, w) / self.norm, vector::distance(&next.at, &x.at)];
+        if objective.is_nan() || !(residuals[0] + residuals[1]).is_finite() {
             return Ok(Advance::DIVERGED);
         }
-        vector::update(y, [next_image, image, w], move |y, [new, old, w]| {
-            y + sigma * ((new - w) + (new - old))
-        });
-        a.apply_adjoint(y, next_pull)?;
-        let parts = [&x.at[..], &next.at, &x.gradient, &next.gradient, pull, next_pull];
-        let imbalance =
-            vector::norm_of(parts, move |[x, new, slope, new_slope, pull, new_pull]| {
-                (x - new) + tau * ((new_slope - slope) + (new_pull - pull))
-            });
-        std::mem::swap(x, next);
-        std::mem::swap(image, next_image);
-        std::mem::swap(pull, next_pull);
+        let rho = if self.relaxed { RELAXATION } else { 1.0 };
+        let (sigma, rho) = (T::of(rho * dual_step), T::of(rho));
+        vector::update(y, [image, w], move |y, [image, w]| y + sigma * (image - w));
+        a.apply_adjoint(y, pull)?;
+        if self.relaxed {
+            vector::update(&mut x.at, [&next.at], move |x, [next]| x + rho * (next - x));
+        } else {
+            std::mem::swap(x, next);
+        }
 
-        if self.iteration < 4 * REFRESH || self.iteration.is_multiple_of(REFRESH) {
+        if self.iteration < 2 * REFRESH || self.iteration.is_multiple_of(REFRESH) {
             self.measure_sizes();
         }
         self.iteration += 1;
         let (sizes, exchange) =
             ([self.sizes[0], step * self.sizes[1]], step.sqrt() / dual_step.sqrt());
-        Ok(Advance { objective, residuals: [infeasibility, imbalance], sizes, exchange })
+        Ok(Advance { objective, residuals, sizes, exchange })
     }
 
     fn iterates(&self) -> [&[T]; 2] {
@@ -174,10 +164,18 @@ impl<T: Real> Splitting<T> for PrimalDual<'_, T> {
     fn jump(&mut self, [x, y]: &[Vec<T>; 2]) -> Result<()> {
         vector::copy(&mut self.x.at, x);
         vector::copy(&mut self.y, y);
-        self.f.differentiate(&mut self.x).and_then(|()| self.multiply())
+        self.f.differentiate(&mut self.x).and_then(|()| self.a.apply_adjoint(y, &mut self.pull))
     }
 
-    fn objective(&mut self) -> Result<f64> {
+    fn finish(&mut self, step: f64) -> Result<f64> {
+        // An iterate that has overshot is no output of the prox.
+        if self.relaxed
+            && self.primal_step(step)?.is_finite()
+            && vector::first_non_finite(&self.next.at).is_none()
+        {
+            std::mem::swap(&mut self.x, &mut self.next);
+        }
+        self.a.apply(&self.x.at, &mut self.image)?;
         Ok(self.x.loss + self.g.value(&self.x.at)? + self.h.value(&self.image)?)
     }
 }

@@ -86,8 +86,8 @@ pub trait Splitting<T> {
     fn iterates(&self) -> [&[T]; 2];
     /// Sets x and y.
     fn jump(&mut self, to: &[Vec<T>; 2]) -> Result<()>;
-    /// The sum of the functions at x.
-    fn objective(&mut self) -> Result<f64>;
+    /// Makes x the point to return, and gives the sum of the functions there.
+    fn finish(&mut self, step: f64) -> Result<f64>;
 }
 
 /// Runs `method`, and leaves its multipliers and its step in `dual`. Means are tried if it is `convex`.
@@ -107,15 +107,16 @@ pub fn run<T: Real>(
         anchors,
         iteration: 0,
         window: 0..2,
-        last_factor: 1.0, last_measure: f64::INFINITY,
+        last_factor: 1.0,
+        last_measure: f64::INFINITY,
         probes: PROBES,
         objective: f64::INFINITY,
     };
     let mut report = driver::run(&mut rule, options, defaults)?;
     // A converged x meets the other function's constraint only to the tolerance.
-    let exact = rule.method.objective()?;
+    let exact = rule.method.finish(rule.stepper.step)?;
     if exact.is_finite() || !report.converged() {
-        report.objective = exact;
+        report.objective = if exact.is_nan() { f64::INFINITY } else { exact };
     }
     let [x, y] = rule.method.iterates().map(<[T]>::to_vec);
     *dual = Dual { y, step: Some(rule.stepper.step) };
@@ -156,7 +157,8 @@ impl<T: Real> Windows<'_, T> {
     fn tune(&mut self, advance: &Advance) {
         let iterates = self.method.iterates();
         let [primal, dual] = [0, 1].map(|i| vector::distance(iterates[i], &self.anchors[i]));
-        let mut factor = (primal / (advance.exchange * dual)).sqrt().clamp(MAX_FACTOR.recip(), MAX_FACTOR);
+        let mut factor =
+            (primal / (advance.exchange * dual)).sqrt().clamp(MAX_FACTOR.recip(), MAX_FACTOR);
         if !self.convex && self.window.len() >= LEAST_WINDOW {
             // A nonconvex problem may cycle at the balanced step, and settles at a shorter one.
             let last = std::mem::replace(&mut self.last_measure, advance.stationarity::<T>());

@@ -58,7 +58,8 @@ fn own_types_work_in_rules() -> Result<()> {
 #[test]
 fn every_solver_finds_the_same_point() -> Result<()> {
     let a = Dense::new(array![[2.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]].view())?;
-    let (f, g, zero) = (LeastSquares::new(a, &array![4.0, 0.5, -2.0])?, PositivePart, Zero::default());
+    let (f, g, zero) =
+        (LeastSquares::new(a, &array![4.0, 0.5, -2.0])?, PositivePart, Zero::default());
     let (x0, options) = (Array1::zeros(3), Options::with_tol(1e-10));
     for solution in [
         proximal_gradient(&f, &g, &x0, &options)?,
@@ -78,7 +79,8 @@ fn every_solver_finds_the_same_point() -> Result<()> {
 fn differences_give_the_total_variation() -> Result<()> {
     let (x, differences) = (array![1.0, 5.0, 4.0, -2.0], FiniteDifferences::new(&[4])?);
     let (f, g, h) = (Zero::default(), SquaredError::new(&x)?, NormL1::new(1.0)?);
-    let split = primal_dual(&f, &g, &h, &differences, &x, &mut Dual::default(), &Options::default())?;
+    let split =
+        primal_dual(&f, &g, &h, &differences, &x, &mut Dual::default(), &Options::default())?;
     assert_near(split.x, &TotalVariation1D::new(1.0)?.prox(&x, 1.0)?);
     Ok(())
 }

@@ -67,27 +67,26 @@ impl<T: Real> Function<T> for Conjugate<T> {
         self.maximise(y, &mut y.data.to_vec(), work)
     }
 
-    fn write_prox(&self, mut y: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
-        let (layout, inverse) = (y.layout(), step.map(&f64::recip));
-        work.with_buffer(layout.size(), |work, primal| {
-            entrywise::map(InOut::new(y.input(), primal), &inverse, [], |y, inverse, []| {
-                y * inverse
-            })?;
+    fn write_prox(&self, y: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
+        let inverse = step.map(&f64::recip);
+        y.apart(work, |y, z, work| {
+            entrywise::map(InOut::new(y, z), &inverse, [], |y, inverse, []| y * inverse)?;
             let part = work.part(0);
             part.slack = 0.0;
-            let cost = self.inner.write_prox(InOut::in_place(layout, primal), &inverse, part)?;
+            let cost = self.inner.write_prox(InOut::in_place(y.layout, z), &inverse, part)?;
+            let primal = if work.wants_value { z.to_vec() } else { Vec::new() };
             // In this order, an entry that the prox of f left alone comes out as exactly 0.
             let rest = |y: T, x: T, inverse: T| (y * inverse - x) * inverse.recip();
             if let Step::PerEntry(inverses) = &inverse {
-                vector::update(y.load(), [primal, &inverses.data], move |y, [x, inverse]| {
+                vector::update(z, [y.data, &inverses.data], move |x, [y, inverse]| {
                     rest(y, x, inverse)
                 });
             } else {
                 let inverse = T::of(inverse.uniform()?);
-                y.blend(primal, move |y, x| rest(y, x, inverse));
+                vector::update(z, [y.data], move |x, [y]| rest(y, x, inverse));
             }
             // The result is a subgradient of f at `primal`, where Fenchel's inequality is tight.
-            Ok(work.if_wanted(|| vector::dot(y.input().data, primal) - cost))
+            Ok(work.if_wanted(|| vector::dot(z, &primal) - cost))
         })
     }
 

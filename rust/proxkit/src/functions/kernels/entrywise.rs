@@ -2,7 +2,8 @@
 //!
 //! A function gives formulas for one entry. The driver cuts the variable among threads, then into
 //! runs that stay in the first-level cache, and compiles the formulas into vector loops. A formula
-//! longer than a line needs `#[inline(always)]` for that, and should capture by `move`.
+//! longer than a line needs `#[inline(always)]` for that, and should capture by `move`. A very long one
+//! must also be passed as a closure so marked: a function passed by name is called through a shim.
 
 use std::ops::Range;
 

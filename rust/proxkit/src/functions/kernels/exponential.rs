@@ -20,10 +20,10 @@ pub fn decay(x: f64) -> f64 {
     let power = rounded - ROUNDER;
     let r = (-x - power * LN_2[0]) - power * LN_2[1];
     // Even and odd terms apart, which halves the chain of dependent operations.
-    let half = |first: usize| {
-        (0..6).rev().fold(SERIES[first + 12], |sum, k| sum * (r * r) + SERIES[first + 2 * k])
-    };
-    let result =
-        (half(0) + r * half(1)) * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52);
+    let (mut even, mut odd) = (SERIES[12], SERIES[13]);
+    for k in [10, 8, 6, 4, 2, 0] {
+        (even, odd) = (even * (r * r) + SERIES[k], odd * (r * r) + SERIES[k + 1]);
+    }
+    let result = (even + r * odd) * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52);
     if x > 707.0 { 0.0 } else { result }
 }

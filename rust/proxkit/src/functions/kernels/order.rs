@@ -18,10 +18,31 @@ fn rank(value: f64) -> u64 {
 
 /// The `k` largest keys in no order but for the least, which is last. Needs 1 ≤ `k` ≤ the length.
 pub fn largest<T: Real>(x: &[T], of: Of, k: usize) -> Vec<f64> {
-    let mut ranks: Vec<u64> = x.iter().map(|&x| rank(of.key(x).wide())).collect();
+    let rank = |x: &T| rank(of.key(*x).wide());
+    let mut ranks = shortlist(x, rank, k).unwrap_or_else(|| x.iter().map(rank).collect());
     ranks.select_nth_unstable(k - 1);
     ranks.truncate(k);
     ranks.into_iter().map(|rank| f64::from_bits(flip(rank))).collect()
+}
+
+/// The ranks up to one that a sample puts safely past the `k`-th; `None` if the sample misled.
+fn shortlist<T>(x: &[T], rank: impl Fn(&T) -> u64, k: usize) -> Option<Vec<u64>> {
+    /// A prime, so that few periodic inputs fall into step with it.
+    const STRIDE: usize = 127;
+    let expected = (k / STRIDE) as f64;
+    let place = (expected + 4.0 * expected.sqrt() + 4.0) as usize;
+    if 2 * place * STRIDE >= x.len() {
+        return None;
+    }
+    let bound =
+        *x.iter().step_by(STRIDE).map(&rank).collect::<Vec<_>>().select_nth_unstable(place).1;
+    let (mut ranks, mut count) = (vec![0; 2 * place * STRIDE], 0);
+    for rank in x.iter().map(rank) {
+        *ranks.get_mut(count)? = rank;
+        count += usize::from(rank <= bound);
+    }
+    ranks.truncate(count);
+    (count >= k).then_some(ranks)
 }
 
 /// The positions of the entries whose magnitude exceeds `floor`, from the largest down.

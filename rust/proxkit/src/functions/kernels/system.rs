@@ -64,7 +64,7 @@ impl<T: Real> System<T> {
                 |x: &[T], out: &mut [T]| self.map.round_trip(x, &|_, y| y, &mut image, out);
             shift = conjugate_gradient::solve(&mut normal, step.recip(), &slope)?;
         }
-        x.blend(&shift, |x, shift| x - shift);
+        conjugate_gradient::add(x.load(), -1.0, &shift);
         Ok(())
     }
 

@@ -32,6 +32,13 @@ fn slope<T: Real>(x: T, [y]: [T; 1]) -> T {
     -y * (if y * x > T::zero() { tail } else { T::one() }) / (T::one() + tail)
 }
 
+#[inline(always)]
+fn newton(z: f64, margin: f64, step: f64) -> f64 {
+    let tail = decay(z);
+    let whole = 1.0 + tail;
+    z + whole * (step * tail - (z - margin) * whole) / (whole * whole + step * tail)
+}
+
 /// Solves z − m = t/(1 + eᶻ) for the margin m. Only with `ANY_STEP` may t exceed [`SHORT_STEP`].
 #[inline(always)]
 fn prox<T: Real, const ANY_STEP: bool>(x: T, step: T, [y]: [T; 1]) -> T {
@@ -46,10 +53,11 @@ fn prox<T: Real, const ANY_STEP: bool>(x: T, step: T, [y]: [T; 1]) -> T {
         let moved = omega(level - margin);
         z = z.max(if moved < 1.0 { margin + moved } else { level - moved.ln() });
     }
-    for _ in 0..if ANY_STEP { 6 } else { 4 } {
-        let tail = decay(z);
-        let whole = 1.0 + tail;
-        z += whole * (step * tail - (z - margin) * whole) / (whole * whole + step * tail);
+    // Written out, since a loop here would keep the loop over the entries from vectorising.
+    z = newton(newton(z, margin, step), margin, step);
+    z = newton(newton(z, margin, step), margin, step);
+    if ANY_STEP {
+        z = newton(newton(z, margin, step), margin, step);
     }
     if margin.abs() < f64::INFINITY { T::of(sign * z / y.wide()) } else { x }
 }
@@ -69,14 +77,25 @@ impl<T: Real> Function<T> for LogisticLoss {
 
     fn write_prox(&self, x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
         match step {
-            Step::Uniform(short) if short * self.steepness <= SHORT_STEP => {
-                entrywise::prox(x, step, work, [&self.y], prox::<T, false>, term)
-            }
+            Step::Uniform(short) if short * self.steepness <= SHORT_STEP => entrywise::prox(
+                x,
+                step,
+                work,
+                [&self.y],
+                #[inline(always)]
+                |x, step, y| prox::<T, false>(x, step, y),
+                term,
+            ),
             _ => entrywise::prox(x, step, work, [&self.y], prox::<T, true>, term),
         }
     }
 
-    entrywise::gradient_method!([y], term, slope);
+    entrywise::gradient_method!(
+        [y],
+        term,
+        #[inline(always)]
+        |x, y| slope(x, y)
+    );
 
     fn lipschitz(&self) -> Option<f64> {
         Some(0.25 * self.steepness)

@@ -29,7 +29,8 @@ impl<T: Real> IndAffine<T> {
         }
         let set = Self { norm: maps::norm(&*system.map)?, system };
         let mut nearest = vec![T::zero(); set.system.map.dim().1];
-        if set.project(&mut InOut::in_place(&Layout::array(&[nearest.len()]), &mut nearest))? != 0.0 {
+        if set.project(&mut InOut::in_place(&Layout::array(&[nearest.len()]), &mut nearest))? != 0.0
+        {
             return Err(Error::invalid("b", "is not in the range of A, so the set is empty"));
         }
         Ok(set)
@@ -63,7 +64,7 @@ impl<T: Real> Function<T> for IndAffine<T> {
     }
 
     fn evaluate(&self, x: View<T>, _: &mut Workspace) -> Result<f64> {
-let size = self.norm * whole::norm(x)?;
+        let size = self.norm * whole::norm(x)?;
         Ok(membership::within::<T>(self.system.misfit(x.data)?, size))
     }
 
