@@ -174,7 +174,9 @@ impl<T: Real> Windows<'_, T> {
     /// Tries a much longer step if the functions hardly move x, which would look like convergence.
     fn probes(&mut self, advance: &Advance) -> bool {
         let (step, [primal, dual]) = (self.stepper.step, advance.sizes);
-        if self.probes > 0 && advance.objective != 0.0 && dual < 1e-6 * primal {
+        // Later in a nonconvex run, a long step would throw away the basin found.
+        let safe = self.convex || self.iteration <= PROBES;
+        if safe && self.probes > 0 && advance.objective != 0.0 && dual < 1e-6 * primal {
             self.probes -= 1;
             self.stepper.scale(1e3);
         }

@@ -19,11 +19,12 @@ pub fn decay(x: f64) -> f64 {
     let rounded = ROUNDER - x * std::f64::consts::LOG2_E;
     let power = rounded - ROUNDER;
     let r = (-x - power * LN_2[0]) - power * LN_2[1];
-    // Even and odd terms apart, which halves the chain of dependent operations.
-    let (mut even, mut odd) = (SERIES[12], SERIES[13]);
-    for k in [10, 8, 6, 4, 2, 0] {
-        (even, odd) = (even * (r * r) + SERIES[k], odd * (r * r) + SERIES[k + 1]);
-    }
-    let result = (even + r * odd) * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52);
+    // Estrin's scheme, written out: a loop here would keep the caller's from vectorising.
+    let [c0, c1, c2, c3, c4, c5, c6, c7, c8, c9, c10, c11, c12, c13] = SERIES;
+    let (r2, r4) = (r * r, (r * r) * (r * r));
+    let high = (c8 + c9 * r) + r2 * (c10 + c11 * r) + r4 * (c12 + c13 * r);
+    let middle = (c4 + c5 * r) + r2 * (c6 + c7 * r) + r4 * high;
+    let series = c0 + (c1 * r + r2 * (c2 + c3 * r) + r4 * middle);
+    let result = series * f64::from_bits(rounded.to_bits().wrapping_add(1023) << 52);
     if x > 707.0 { 0.0 } else { result }
 }
