@@ -137,7 +137,7 @@ def their_primal_dual(p: Denoising) -> Call:
 
     gradient = pylops.Gradient(p.noisy.shape, kind="forward")
     f, g = pyproximal.L2(b=p.noisy.ravel()), pyproximal.L21(2, p.lam)
-    # The best primal step for this problem among 0.35, 0.1, 0.03, 0.01 and 0.003.
+    # The best primal step for this problem among 0.1, 0.03 and 0.01.
     step = 0.03
     return until_accurate(
         p, partial(PrimalDual, f, g, gradient, p.noisy.ravel(), step, 0.99 / (8 * step))

@@ -93,7 +93,7 @@ pub fn value<T: Real, const N: usize>(
 ) -> f64 {
     let operands = parameters.map(Operand::of);
     sum_ranges(x.data.len(), |range| {
-        let formula = move |x, _, parameters| (x, term(x, parameters));
+        let formula = move |x, _, parameters, _| (x, term(x, parameters));
         sweep(Some(x.data), None, range, (Operand::Same(T::one()), operands), true, formula)
     })
 }
@@ -119,9 +119,9 @@ pub fn prox<T: Real, const N: usize>(
         (step, parameters.map(Operand::of)),
         work.wants_value,
         #[inline(always)]
-        move |x, step, parameters| {
+        move |x, step, parameters, valued| {
             let z = prox(x, step, parameters);
-            (z, term(z, parameters))
+            (z, if valued { term(z, parameters) } else { z })
         },
     ))
 }
@@ -134,7 +134,10 @@ pub fn replace<T: Real, const N: usize>(
     parameters: [&Parameter; N],
     formula: impl Fn(T, T, [T; N]) -> (T, T) + Sync + Copy,
 ) -> f64 {
-    overwrite(x, (Operand::Same(step), parameters.map(Operand::of)), work.wants_value, formula)
+    let operands = (Operand::Same(step), parameters.map(Operand::of));
+    overwrite(x, operands, work.wants_value, move |x, step, parameters, _| {
+        formula(x, step, parameters)
+    })
 }
 
 #[inline(always)]
@@ -142,7 +145,7 @@ fn overwrite<T: Real, const N: usize>(
     x: InOut<T>,
     operands: (Operand<T>, [Operand<T>; N]),
     wants_value: bool,
-    formula: impl Fn(T, T, [T; N]) -> (T, T) + Sync + Copy,
+    formula: impl Fn(T, T, [T; N], bool) -> (T, T) + Sync + Copy,
 ) -> f64 {
     let (input, output) = x.into_slices();
     sum_ranges_mut(output, |range, out| {
@@ -184,13 +187,17 @@ pub fn gradient<T: Real, const N: usize>(
             operands,
             wants_value,
             #[inline(always)]
-            move |x, _, parameters| (slope(x, parameters), term(x, parameters)),
+            move |x, _, parameters, valued| {
+                (slope(x, parameters), if valued { term(x, parameters) } else { x })
+            },
         )
     })
 }
 
 /// Runs `formula`, which gives an output and a term, over `range` of the input. `out` is that range
 /// of the output, and holds the input if there is no other.
+///
+/// `formula` is told whether the term is read, since the compiler cannot drop an unused `ln_1p`.
 #[inline(always)]
 fn sweep<T: Real, const N: usize>(
     input: Option<&[T]>,
@@ -198,7 +205,7 @@ fn sweep<T: Real, const N: usize>(
     range: Range<usize>,
     (step, parameters): (Operand<T>, [Operand<T>; N]),
     wants_value: bool,
-    formula: impl Fn(T, T, [T; N]) -> (T, T) + Copy,
+    formula: impl Fn(T, T, [T; N], bool) -> (T, T) + Copy,
 ) -> f64 {
     // With every operand constant, the compiler hoists their arithmetic out of the loop.
     let constants = step
@@ -229,7 +236,7 @@ fn sweep<T: Real, const N: usize>(
                 if let Some((step, parameters)) = constants {
                     total += run.fill(
                         #[inline(always)]
-                        |_, x| formula(x, step, parameters),
+                        |_, x, valued| formula(x, step, parameters, valued),
                     );
                 } else if let Some((step_spread, spreads)) = &spreads {
                     let steps = step.at(step_spread, start, len);
@@ -237,7 +244,9 @@ fn sweep<T: Real, const N: usize>(
                         std::array::from_fn(|p| parameters[p].at(&spreads[p], start, len));
                     total += run.fill(
                         #[inline(always)]
-                        |i, x| formula(x, steps[i], std::array::from_fn(|p| each[p][i])),
+                        |i, x, valued| {
+                            formula(x, steps[i], std::array::from_fn(|p| each[p][i]), valued)
+                        },
                     );
                 }
             }
@@ -255,16 +264,16 @@ struct Run<'a, T> {
 impl<T: Real> Run<'_, T> {
     #[inline(always)]
     #[allow(clippy::needless_range_loop, reason = "one index over equal lengths vectorises best")]
-    fn fill(self, entry: impl Fn(usize, T) -> (T, T)) -> f64 {
+    fn fill(self, entry: impl Fn(usize, T, bool) -> (T, T)) -> f64 {
         let Self { x, z, terms } = self;
         let Some(terms) = terms else {
             for i in 0..x.len() {
-                z[i] = entry(i, x[i]).0;
+                z[i] = entry(i, x[i], false).0;
             }
             return 0.0;
         };
         for i in 0..x.len() {
-            (z[i], terms[i]) = entry(i, x[i]);
+            (z[i], terms[i]) = entry(i, x[i], true);
         }
         sum_serial([terms], |[term]| term)
     }
