@@ -23,7 +23,6 @@ def _solve(
     controls: Controls,
 ) -> tuple[Any, _Array | None, float | None, Report]: ...
 
-@disjoint_base
 class Function:
     lipschitz: float | None
     convex: bool

@@ -229,5 +229,6 @@ pub(super) mod support {
     pub use crate::errors::raised;
     pub use crate::functions::handle::Twins;
     pub use crate::functions::{Handle, Map, Precision};
+    #[allow(clippy::single_component_path_imports, reason = "this gives the macro a path")]
     pub(crate) use catalogue;
 }
