@@ -45,7 +45,7 @@ class Case:
 
 @dataclass
 class Timed:
-    """The answer of a call that keeps its own clock, to leave out what is not the contender's work."""
+    """The answer of a call that keeps its own clock, to leave out work that is not its own."""
 
     seconds: float = 0.0
     answer: Any = None

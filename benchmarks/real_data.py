@@ -2,10 +2,10 @@
 
 | File | Keys | Source |
 |---|---|---|
-| highway.npz | frames, truth | changedetection.net (Goyette et al. 2012), with its authors' labels |
+| highway.npz | frames, truth | changedetection.net (Goyette et al. 2012), labels too |
 | escalator.npz | frames | I2R (Li et al. 2004) |
 | yale_b01.npz | frames | Extended Yale B (Georghiades et al. 2001; Lee et al. 2005) |
-| movielens_100k.npz, movielens_1m.npz | row, col, rating, is_test | GroupLens (Harper and Konstan 2015) |
+| movielens_{100k,1m}.npz | row, col, rating, is_test | GroupLens (Harper and Konstan 2015) |
 | air_quality.npz | values, is_test | UCI Air Quality (De Vito et al. 2008) |
 | parking.npz | values, is_test | UCI Parking Birmingham (Stolfi et al. 2017) |
 """

@@ -1,6 +1,6 @@
 """Memory and time as problems grow. Linux only. Run `python -m benchmarks.scale --help`.
 
-Memory is the peak of the process's own (anonymous) pages during the call, above what it held before.
+Memory is the peak of the process's own (anonymous) pages in the call, above what it held before.
 """
 
 import argparse
@@ -69,7 +69,8 @@ def tall(name: str, rows: str) -> None:
     result, seconds, added = measured(lambda: split(name, m))
     beyond = added - sum(part.nbytes for part in (result.sparse, result.U, result.Vt))
     print(
-        f"{result}: {1e3 * seconds / result.n_iter:.1f} ms an iteration, {beyond / m.nbytes:.2f}× the input"
+        f"{result}: {1e3 * seconds / result.n_iter:.1f} ms an iteration,",
+        f"{beyond / m.nbytes:.2f}× the input",
     )
 
 
@@ -126,9 +127,7 @@ def mapped() -> None:
             np.lib.format.open_memmap(f"{folder}/m.npy", "w+", float, (1_000_000, 1000))
         )
         result, seconds, added = measured(lambda: split("sparse_plus_low_rank", m))
-        print(
-            f"{result}: {seconds:.0f} s, {added / 1e9:.2f} GB added, {own_bytes() / 1e9:.2f} GB after"
-        )
+        print(f"{result}: {seconds:.0f} s, {added / 1e9:.2f} GB added")
 
 
 def main() -> None:

@@ -91,7 +91,7 @@ def complete(
     observed: ArrayLike | None = None,
     **options: Unpack[CompleteOptions],
 ) -> Completion:
-    """Fills the missing cells of X, choosing offsets, scales and penalty on cells that it holds out.
+    """Fills the missing cells of X, choosing offsets, scales and penalty on held-out cells.
 
     A "table" has samples as rows and units of its own in each column; "ratings" are all on one
     scale. "auto" picks from the shape, the density and the values. With `lags`, each row of a table

@@ -33,7 +33,7 @@ class Imputation(Fit):
     def read(
         self, part: Literal["low_rank", "filled"], rows: slice = slice(None), out: Any = None
     ) -> Any:
-        """A run of the rows of a dense part, written to `out` if given, without building it whole."""
+        """Some rows of a dense part, written to `out` if given, without building it whole."""
         return self._read(part, {"filled": FILLED}, rows, out)
 
     def _facts(self) -> list[str]:
@@ -107,7 +107,7 @@ def soft_impute_path(
 def hard_impute(
     X: Any, rank: int, *, observed: ArrayLike | None = None, **options: Unpack[FitOptions]
 ) -> Imputation:
-    """Minimises ½‖P(Z − X)‖² over Z of rank at most `rank`. The keywords are as for `soft_impute`."""
+    """Minimises ½‖P(Z − X)‖² over Z of rank at most `rank`. Keywords are as for `soft_impute`."""
     matrix, rank = read_matrix(X, "X", observed), as_count(rank, "rank")
     parts = run("hard_impute", matrix, options, lambda job: _core._hard_impute(job, rank))
     return _imputations("hard_impute", [(None, parts)], matrix, options)[0]

@@ -42,7 +42,7 @@ class Decomposition(Fit):
     def read(
         self, part: Literal["low_rank", "sparse"], rows: slice = slice(None), out: Any = None
     ) -> Any:
-        """A run of the rows of a dense part, written to `out` if given, without building it whole."""
+        """Some rows of a dense part, written to `out` if given, without building it whole."""
         if isinstance(self._outliers, tuple):
             return self._read(part, {"sparse": self._outliers}, rows, out)
         if part != "sparse" or not isinstance(rows, slice):
@@ -63,7 +63,7 @@ def _split(
     if is_sparse(getattr(matrix.cells, "_meta", matrix.cells)):
         raise TypeError(
             "M must be dense, since its unstored cells could be zeros or missing. For zeros, pass "
-            "M.toarray(). For missing cells, pass M.toarray() with observed= marking the stored ones."
+            "M.toarray(). For missing cells, also pass observed= to mark the stored ones."
         )
     if solver == "pcp":
         matrix.require_in_memory("pcp", "robust_pca or sparse_plus_low_rank")

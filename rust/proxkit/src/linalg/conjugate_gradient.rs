@@ -1,5 +1,6 @@
 //! Conjugate gradients, for systems too large to factorise.
 
+use super::vector::add;
 use super::{Real, vector};
 use crate::runtime::interrupt;
 use crate::{Error, Result};
@@ -39,10 +40,4 @@ pub fn solve<T: Real>(product: Product<T>, shift: f64, side: &[T]) -> Result<Vec
     Err(Error::Numerical(
         "conjugate gradients failed: the matrix is indefinite or too ill-conditioned".into(),
     ))
-}
-
-/// `out` ← `out` + `factor`·`x`.
-pub fn add<T: Real>(out: &mut [T], factor: f64, x: &[T]) {
-    let factor = T::of(factor);
-    vector::update(out, [x], move |out, [x]| out + factor * x);
 }

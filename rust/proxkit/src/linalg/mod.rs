@@ -10,7 +10,6 @@ pub mod lanczos;
 mod lapack;
 pub mod maps;
 pub mod orthonormal;
-pub(crate) mod pieces;
 pub mod product;
 pub mod random;
 mod real;

@@ -27,10 +27,11 @@ pub fn sum_serial<T: Real, const N: usize>(slices: [&[T]; N], term: impl Fn([T; 
         }
         total += lanes.iter().map(|lane| lane.wide()).sum::<f64>();
     }
-    for at in whole..len {
-        total += term(std::array::from_fn(|s| slices[s][at])).wide();
-    }
-    total
+    (whole..len).fold(
+        total,
+        #[inline(always)]
+        |total, at| total + term(std::array::from_fn(|s| slices[s][at])).wide(),
+    )
 }
 
 /// Σ of `part` over consecutive ranges of `0..len`, one a thread where the length repays it.
@@ -100,6 +101,12 @@ pub fn copy<T: Real>(out: &mut [T], x: &[T]) {
 pub fn combine<T: Real>(out: &mut [T], a: f64, x: &[T], b: f64, y: &[T]) {
     let (a, b) = (T::of(a), T::of(b));
     update(out, [x, y], move |_, [x, y]| a * x + b * y);
+}
+
+/// `out` ← `out` + `factor`·`x`.
+pub fn add<T: Real>(out: &mut [T], factor: f64, x: &[T]) {
+    let factor = T::of(factor);
+    update(out, [x], move |out, [x]| out + factor * x);
 }
 
 /// ⟨x, y⟩.
@@ -174,4 +181,26 @@ pub fn first_non_finite<T: Real>(x: &[T]) -> Option<usize> {
     // 0·x is NaN for exactly those entries, and the sum vectorises where a search does not.
     let any = sum([x], |[x]| T::zero() * x).is_nan();
     any.then(|| x.iter().position(|entry| !entry.is_finite()))?
+}
+
+/// Writes the sum of what `task` adds, for every piece, to zeros as many as `total`.
+pub fn add_up<T: Real, I: Send>(
+    total: &mut [T],
+    pieces: impl Iterator<Item = I>,
+    task: impl Fn(I, &mut [T]) + Sync,
+) {
+    total.fill(T::zero());
+    if pieces.size_hint().1 == Some(1) {
+        return pieces.for_each(|piece| task(piece, total));
+    }
+    let len = total.len();
+    let mut first = Some(&mut *total);
+    let partials = parallel::map(pieces.map(|piece| (piece, first.take())), |(piece, total)| {
+        let mut partial = vec![T::zero(); if total.is_some() { 0 } else { len }];
+        task(piece, total.unwrap_or(&mut partial));
+        partial
+    });
+    for partial in partials.iter().skip(1) {
+        update(total, [partial], |sum, [partial]| sum + partial);
+    }
 }

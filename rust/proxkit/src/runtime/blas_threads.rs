@@ -49,6 +49,11 @@ fn switch() -> Option<Switch> {
     SWITCH.get().copied()
 }
 
+/// Whether factorising an n×n matrix leaves OpenBLAS's threads awake.
+pub fn woken_by(n: usize) -> bool {
+    n.saturating_pow(3) >= WORTH_THREADS && parallel::threads() > 1
+}
+
 /// Runs LAPACK calls on an m×n matrix with no more threads than they repay and the caller allows.
 pub fn suited_to<R>((m, n): (usize, usize), factorise: impl FnOnce() -> R) -> R {
     let flops = (m * n).saturating_mul(m.min(n));

@@ -92,7 +92,11 @@ pub fn map<I: Send, R: Send>(
     items: impl IntoIterator<Item = I>,
     task: impl Fn(I) -> R + Sync,
 ) -> Vec<R> {
-    let slots: Vec<_> = items.into_iter().map(|item| Mutex::new((Some(item), None))).collect();
+    let items = items.into_iter();
+    if items.size_hint().1 == Some(1) {
+        return items.map(task).collect();
+    }
+    let slots: Vec<_> = items.map(|item| Mutex::new((Some(item), None))).collect();
     run(slots.len(), &|index| {
         let mut slot = slots[index].lock().expect("each slot has one taker");
         slot.1 = slot.0.take().map(&task);

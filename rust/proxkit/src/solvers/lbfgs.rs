@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use crate::Real;
-use crate::linalg::conjugate_gradient::add;
 use crate::linalg::vector;
+use crate::linalg::vector::add;
 
 /// Pairs remembered.
 const MEMORY: usize = 8;

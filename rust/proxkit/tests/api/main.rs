@@ -2,3 +2,4 @@
 
 mod calls;
 mod catalogue;
+mod low_rank;

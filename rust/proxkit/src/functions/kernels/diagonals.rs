@@ -1,7 +1,7 @@
 //! The projection onto matrices that are constant along diagonals or antidiagonals.
 
 use crate::functions::support::*;
-use crate::linalg::pieces;
+use crate::linalg::vector;
 use crate::runtime::parallel::{self, ENTRY_FLOPS};
 use crate::runtime::vectorized;
 
@@ -46,7 +46,7 @@ impl<T: Real> Function<T> for Diagonals {
         let len = rows + cols - 1;
         let bands = parallel::pieces(entries.len() * ENTRY_FLOPS).min(rows.min(cols));
         let mut sums = vec![0.0; len];
-        pieces::add_up(&mut sums, parallel::ranges(rows, bands), |band, sums| {
+        vector::add_up(&mut sums, parallel::ranges(rows, bands), |band, sums| {
             vectorized(
                 #[inline(always)]
                 || {
@@ -62,7 +62,7 @@ impl<T: Real> Function<T> for Diagonals {
         let means: Vec<T> =
             sums.iter().enumerate().map(|(at, sum)| T::of(sum / count(at))).collect();
         let band_rows = rows.div_ceil(bands);
-        pieces::each(x.output().chunks_mut(band_rows * cols).enumerate(), |(band, out)| {
+        parallel::map(x.output().chunks_mut(band_rows * cols).enumerate(), |(band, out)| {
             for (row, out) in (band * band_rows..).zip(out.chunks_exact_mut(cols)) {
                 out.copy_from_slice(&means[window(row)]);
             }

@@ -1,7 +1,7 @@
 //! The one shrinkage under every sum of 2-norms over groups of entries.
 
 use crate::functions::support::*;
-use crate::linalg::pieces;
+use crate::linalg::vector;
 use crate::runtime::parallel::{self, ENTRY_FLOPS};
 use crate::runtime::vectorized;
 
@@ -28,7 +28,7 @@ impl Groups<'_> {
         let square = move |x: T| (x.wide() * scale).powi(2);
         match self {
             Self::Labelled(labels, _) => {
-                pieces::add_up(sums, parallel::ranges(x.len(), pieces), |range, sums| {
+                vector::add_up(sums, parallel::ranges(x.len(), pieces), |range, sums| {
                     for (&label, &x) in labels[range.clone()].iter().zip(&x[range]) {
                         sums[label as usize] += square(x);
                     }
@@ -36,7 +36,7 @@ impl Groups<'_> {
             }
             Self::Slices([_, along, after]) => {
                 let share = sums.len().div_ceil(pieces);
-                pieces::each(sums.chunks_mut(share).enumerate(), |(piece, sums)| {
+                parallel::map(sums.chunks_mut(share).enumerate(), |(piece, sums)| {
                     vectorized(
                         #[inline(always)]
                         || slice_squares(x, [along, after], piece * share, sums, square),

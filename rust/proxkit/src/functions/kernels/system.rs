@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use crate::functions::support::*;
 use crate::linalg::maps::{self, Dense, LinearMap, SharedMap};
+use crate::linalg::vector;
 use crate::linalg::{conjugate_gradient, svd};
 
 /// A and b, with the SVD of A once it is needed.
@@ -64,7 +65,7 @@ impl<T: Real> System<T> {
                 |x: &[T], out: &mut [T]| self.map.round_trip(x, &|_, y| y, &mut image, out);
             shift = conjugate_gradient::solve(&mut normal, step.recip(), &slope)?;
         }
-        conjugate_gradient::add(x.load(), -1.0, &shift);
+        vector::add(x.load(), -1.0, &shift);
         Ok(())
     }
 

@@ -5,7 +5,6 @@
 
 use crate::functions::support::*;
 use crate::linalg::maps::{FiniteDifferences, LinearMap};
-use crate::linalg::pieces;
 use crate::runtime::{interrupt, memory, parallel, vectorized};
 
 /// What a step costs for each pixel, in floating-point operations.
@@ -118,7 +117,7 @@ impl<T: Real> Denoising<T> {
         let edges: Vec<Vec<T>> = (0..len).step_by(band).map(first_row).collect();
         let fields = down.chunks_mut(band).zip(right.chunks_mut(band));
         let aheads = down_ahead.chunks_mut(band).zip(right_ahead.chunks_mut(band));
-        pieces::each(fields.zip(aheads).enumerate(), |(index, (field, ahead))| {
+        parallel::map(fields.zip(aheads).enumerate(), |(index, (field, ahead))| {
             let image = &self.image[index * band..];
             let (mut row, mut next) = (edges[index].clone(), edges[index].clone());
             vectorized(

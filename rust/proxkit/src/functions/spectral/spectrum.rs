@@ -47,7 +47,7 @@ pub fn map_leading<T: Real>(
     };
     let mut values = triplets.values();
     map(&mut values);
-    triplets.compose(&values, x.output_matrix()?);
+    triplets.compose(&values, x.output_matrix()?)?;
     Ok(values)
 }
 

@@ -2,7 +2,7 @@
 
 use super::Change;
 use crate::Real;
-use crate::linalg::pieces;
+use crate::linalg::vector;
 use crate::runtime::{parallel, vectorized};
 
 /// Rows that are added to the output together, while they are still in cache.
@@ -24,7 +24,7 @@ fn band<T: Real>(matrix: &impl Rows<T>, rows: usize) -> usize {
 
 pub fn apply<T: Real>(matrix: &impl Rows<T>, x: &[T], out: &mut [T]) {
     let band = band(matrix, out.len());
-    pieces::each(out.chunks_mut(band).enumerate(), |(index, out)| {
+    parallel::map(out.chunks_mut(band).enumerate(), |(index, out)| {
         vectorized(
             #[inline(always)]
             || {
@@ -38,7 +38,7 @@ pub fn apply<T: Real>(matrix: &impl Rows<T>, x: &[T], out: &mut [T]) {
 
 pub fn apply_adjoint<T: Real>(matrix: &impl Rows<T>, y: &[T], out: &mut [T]) {
     let band = band(matrix, y.len());
-    pieces::add_up(out, y.chunks(band).enumerate(), |(index, y), out| {
+    vector::add_up(out, y.chunks(band).enumerate(), |(index, y), out| {
         vectorized(
             #[inline(always)]
             || {
@@ -58,7 +58,7 @@ pub fn round_trip<T: Real>(
     out: &mut [T],
 ) {
     let band = band(matrix, image.len());
-    pieces::add_up(out, image.chunks_mut(band).enumerate(), |(index, image), out| {
+    vector::add_up(out, image.chunks_mut(band).enumerate(), |(index, image), out| {
         vectorized(
             #[inline(always)]
             || {

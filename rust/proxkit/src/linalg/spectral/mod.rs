@@ -13,7 +13,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, CowArray, s};
 
 use super::product::{multiply_into, scale_columns};
 use super::random::{Random, seeded};
-use super::{Real, svd, vector};
+use super::{Real, blas, svd, vector};
 use crate::{Error, Result};
 
 /// Which singular values are wanted.
@@ -45,6 +45,21 @@ struct Factors<T> {
     image: Array2<T>,
     values: Vec<f64>,
     v: Array2<T>,
+    /// Whether the BLAS's threads were left awake.
+    on_blas: bool,
+}
+
+fn product_into<T: Real>(
+    on_blas: bool,
+    a: ArrayView2<T>,
+    b: ArrayView2<T>,
+    out: ArrayViewMut2<T>,
+) -> Result<()> {
+    if on_blas && (out.is_standard_layout() || out.t().is_standard_layout()) {
+        return blas::multiply_into(a, b, 0.0, out);
+    }
+    multiply_into(1.0, a, b, 0.0, out);
+    Ok(())
 }
 
 /// The leading part of a matrix, ready to be rebuilt with other singular values.
@@ -62,18 +77,16 @@ impl<T: Real> Triplets<T> {
     }
 
     /// Writes U·diag(`values`)·Vᵀ over as many leading triplets as there are values.
-    pub fn compose(&self, values: &[f64], out: ArrayViewMut2<T>) {
-        let Factors { image, values: own, v } = &self.factors;
+    pub fn compose(&self, values: &[f64], out: ArrayViewMut2<T>) -> Result<()> {
+        let Factors { image, values: own, v, on_blas } = &self.factors;
         let gains = values.iter().zip(own).map(|(new, own)| new * self.scale / own);
         let right = scale_columns(v.view(), gains);
-        let out = if self.transposed { out.reversed_axes() } else { out };
-        multiply_into(
-            self.scale.recip(),
-            image.slice(s![.., ..right.ncols()]),
-            right.t(),
-            0.0,
-            out,
-        );
+        let mut out = if self.transposed { out.reversed_axes() } else { out };
+        product_into(*on_blas, image.slice(s![.., ..right.ncols()]), right.t(), out.view_mut())?;
+        if self.scale != 1.0 {
+            out *= T::of(self.scale.recip());
+        }
+        Ok(())
     }
 }
 
@@ -127,6 +140,7 @@ impl<T: Real> Kernel<T> {
                 image: Array2::zeros((m, 0)),
                 values: Vec::new(),
                 v: Array2::zeros((n, 0)),
+                on_blas: false,
             });
         }
         let warm = self.warm.take().filter(|basis| basis.nrows() == n);
@@ -179,5 +193,5 @@ fn by_full_svd<T: Real>(problem: &Problem<T>) -> Result<Factors<T>> {
     let svd::Svd { u, mut values, v } = svd::thin(problem.x)?;
     values.truncate(problem.cut.count(&values));
     let image = scale_columns(u.view(), values.iter().copied());
-    Ok(Factors { image, v: v.slice_move(s![.., ..values.len()]), values })
+    Ok(Factors { image, v: v.slice_move(s![.., ..values.len()]), values, on_blas: false })
 }

@@ -117,6 +117,7 @@ pub(super) fn leading<T: Real>(
                 image: image.slice_move(s![.., ..count]),
                 values: values[..count].to_vec(),
                 v: basis.slice(s![.., ..count]).to_owned(),
+                on_blas: false,
             };
             let kept = width_for(count).min(width);
             return Ok(Some((factors, basis.slice_move(s![.., ..kept]))));
