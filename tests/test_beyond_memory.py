@@ -145,6 +145,7 @@ def test_a_worker_killed_in_mid_run(client):
 
     result = pk.sparse_plus_low_rank(x, 0.2, 20, tol=1e-8, callback=kill_a_worker)
     assert len(killed) == 1
+    np.testing.assert_array_equal(result.read("sparse", out=np.zeros(x.shape)), result.sparse)
     assert_same(result, pk.sparse_plus_low_rank(x.compute(), 0.2, 20, tol=1e-8))
 
 

@@ -189,3 +189,12 @@ def test_polars_columns_are_matched_by_name(rng):
 def test_an_array_that_joblib_maps_counts_as_in_memory():
     results = joblib.Parallel(2)(joblib.delayed(pk.complete)(np.ones((20_000, 10))) for _ in "a")
     assert (results[0].filled == 1).all()
+
+
+def test_a_mask_follows_its_reordered_columns(rng):
+    frame = pd.DataFrame(low_rank(rng, 30, 6, 2), columns=list("abcdef"))
+    fit, seen = pk.hard_impute(frame, 2), pd.Series([False, *[True] * 5], frame.columns)
+    spoiled = frame.assign(a=99.0).iloc[:, ::-1]
+    mask = np.tile(seen.to_numpy()[::-1], (30, 1))
+    np.testing.assert_allclose(fit.transform(spoiled, observed=mask), frame, atol=1e-8)
+    np.testing.assert_allclose(fit.transform(spoiled.iloc[0], observed=seen), frame.iloc[0])

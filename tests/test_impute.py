@@ -273,3 +273,22 @@ def malformed(**changes):
 def test_a_bad_call_names_its_cause(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@each_kernel
+def test_a_warm_start_in_other_units_and_a_huge_weight(rng, density):
+    truth = low_rank(rng, 100, 60, 3)
+    x = holed(rng, truth, density)
+    result = pk.hard_impute(x, 3, warm_start=pk.hard_impute(100 * x, 3))
+    assert relative_error(result.low_rank, truth) < 1e-7
+    assert pk.soft_impute(x, 1e300).rank == 0
+
+
+def test_a_rank_beyond_memory_is_refused():
+    with pytest.raises(MemoryError):
+        pk.hard_impute(sp.eye_array(2_000_000, format="csr"), 1_000_000)
+
+
+def test_a_list_of_masked_rows():
+    rows = [np.ma.masked_equal(row, 999) for row in np.nan_to_num(one_hole(), nan=999)]
+    assert pk.hard_impute(rows, 1).filled[1, 2] == pytest.approx(6)

@@ -128,6 +128,34 @@ def test_small_clean_matrices(rng, shape, rank):
         assert relative_error(pk.robust_pca(low).low_rank, low) < 1e-6
 
 
+@pytest.mark.parametrize(("noise", "bars"), [(2, 0), (2, 180), (0.4, 0), (0, 0)])
+def test_black_bars_and_quiet_pixels_do_not_hide_the_noise(rng, noise, bars):
+    moving = (rng.random((80, 300)) < 0.03) & (np.arange(300) >= bars)
+    frames = rng.integers(50, 200, 300) + 50 * moving + noise * rng.standard_normal(moving.shape)
+    frames[:, :bars] = 0
+    found = pk.robust_pca(frames.round().astype("u1")).sparse != 0
+    assert np.count_nonzero(found != moving) <= 2
+
+
+@pytest.mark.parametrize(
+    "call",
+    [pk.pcp, lambda m: pk.robust_pca(m, tol=1e-4), lambda m: pk.sparse_plus_low_rank(m, 0.1, 1.2)],
+)
+def test_a_large_offset_does_not_end_the_run_early(rng, call):
+    low = low_rank(rng, 100, 60, 3)
+    result = call(low + spikes(rng, low.shape) + 1e6)
+    assert relative_error(result.low_rank - 1e6, low) < 0.05
+
+
+@each_splitter
+def test_a_warm_start_keeps_what_it_was_given(rng, split):
+    m = corrupted(rng)
+    done = split(m)
+    with pytest.warns(pk.ConvergenceWarning):
+        again = split(m, warm_start=done, max_iter=1)
+    assert relative_error(again.low_rank, done.low_rank) < 0.01
+
+
 def test_pure_noise_and_heavy_tails(rng):
     noise = pk.robust_pca(rng.standard_normal(SHAPE))
     assert (noise.rank, noise.sparse.any()) == (0, False)
@@ -277,6 +305,7 @@ def test_a_result_outlives_edits_and_repeats_exactly(rng, call):
     [
         (np.where(SPIKE, np.inf, 1), r"^M .*\(2, 3\)"),
         (np.where(SPIKE, -np.inf, 1)[:4], r"^M .*\(2, 3\)"),
+        (np.where(SPIKE, -1.797e308, 1), "^M .*marks a missing cell"),
         (scipy.sparse.eye(4), "zeros.*toarray.*observed"),
         (np.ones((3, 4, 5)), "^M .*reshape frames"),
         (np.ones((0, 3)), "^M must not be empty"),
@@ -301,6 +330,7 @@ def test_a_bad_matrix_is_named(call, m, message):
         (lambda a: pk.pcp(a, warm_start=pk.pcp(a[:5])), "^warm_start"),
         (lambda a: pk.pcp(a).transform(a[:, :5]), "^new_rows .*10 columns"),
         (lambda a: pk.pcp(a).transform(a * np.inf), r"^new_rows .*\(0, 0\)"),
+        (lambda a: pk.pcp(a).transform(scipy.sparse.eye(10)), "^new_rows must be dense"),
         (lambda a: pk.pcp(a).predict(10, 0), "^rows .*10"),
         (lambda a: pk.pcp(a).predict(0, 0.5), "^cols"),
         (lambda a: pk.pcp(a).read("filled"), "^part"),

@@ -23,6 +23,8 @@ def as_real(value: Any, name: str) -> NDArray[Any]:
     """Booleans, integers or floats, with NaN for each missing value; a view where possible."""
     if is_sparse(value):
         raise TypeError(f"{name} must be dense, got a SciPy sparse matrix; call .toarray() on it")
+    if isinstance(value, list) and any(isinstance(row, np.ma.MaskedArray) for row in value):
+        value = [as_float(row, name) for row in value]
     if isinstance(value, np.ma.MaskedArray):
         hidden = np.ma.getmaskarray(value)
         entries = as_float(value.filled(0), name)

@@ -115,5 +115,5 @@ def complete(
         warn(notice)
     fields = summarise("complete", report)
     return Completion(
-        **fields, _labels=matrix.labels, _dtype=matrix.dtype, _native=native, _matrix=matrix.copy()
+        **fields, _labels=matrix.labels, _dtype=matrix.dtype, _native=native, _matrix=matrix.kept()
     )

@@ -46,7 +46,7 @@ def _imputations(
     matrix: Matrix,
     options: FitOptions,
 ) -> list[Imputation]:
-    kept = matrix if matrix.streamed else matrix.copy()
+    kept = matrix.kept()
     # The notices are about the input, so once is enough for a path.
     for _, parts in fits[1:]:
         parts["notices"] = []

@@ -75,12 +75,21 @@ class Labelled(Result):
         """New rows with their columns in the fitted order, and what gives a result their form."""
         named = is_frame(new_rows) or is_frame(new_rows, "polars")
         if named and isinstance(self._labels, ColumnNames):
-            new_rows = self._labels.align(new_rows, "new_rows")
+            aligned = self._labels.align(new_rows, "new_rows")
+            if observed is not None and aligned is not new_rows and not is_frame(observed):
+                # A plain mask is in the order of the frame that it came with.
+                observed = read_matrix(new_rows, "new_rows", observed).observed
+                observed = observed[:, [list(new_rows.columns).index(c) for c in aligned.columns]]
+            new_rows = aligned
         one_row = (
             not (is_sparse(new_rows) or isinstance(new_rows, Triplets)) and np.ndim(new_rows) == 1
         )
         if one_row and hasattr(new_rows, "to_frame") and is_frame(frame := new_rows.to_frame().T):
-            matrix, finish = self._read_new_rows(frame, None if observed is None else [observed])
+            if hasattr(observed, "to_frame"):
+                observed = observed.to_frame().T.set_axis(frame.index)
+            elif observed is not None:
+                observed = [observed]
+            matrix, finish = self._read_new_rows(frame, observed)
             return matrix, lambda values: finish(values).iloc[0]
         if one_row:
             new_rows = np.asanyarray(new_rows)[np.newaxis]
@@ -161,8 +170,8 @@ class Fit(Labelled):
     def transform(self, new_rows: Any, observed: ArrayLike | None = None) -> Any:
         """The low-rank part of new rows, each found by minimising the fit's own objective for it.
 
-        A row of the fitted matrix gives its fitted row. Missing cells are filled, and in robust
-        PCA a row's outliers stay out of the result.
+        A row of the fitted matrix gives its fitted row, as nearly as the fit has converged. Missing
+        cells are filled, and in robust PCA a row's outliers stay out of the result.
         """
         matrix, finish = self._read_new_rows(new_rows, observed)
         return finish(self._project(matrix).render(ESTIMATE, None, matrix.dtype))
@@ -181,10 +190,10 @@ class Fit(Labelled):
     def _part(self, rule: Rule, uses_data: bool, rows: slice = slice(None), out: Any = None) -> Any:
         matrix = self._matrix
         if matrix is not None and matrix.lazy:
-            from .dask import render
+            from .dask import render, store
 
             lazy = render(self._product, rule, matrix.cells, uses_data)[rows]
-            return lazy if out is None else (lazy.store(out), out)[1]
+            return lazy if out is None else store(lazy, out)
         source = matrix.rows(rows) if uses_data and matrix is not None else None
         values = self._product.rows(rows).render(rule, source, self._dtype, out)
         return self._labelled(values, rows) if out is None else out

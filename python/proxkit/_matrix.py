@@ -1,5 +1,6 @@
 """The input of a low-rank call, in one of the forms that the core reads without a copy."""
 
+import copy
 import mmap
 import sys
 from collections.abc import Callable
@@ -89,13 +90,7 @@ class Matrix(Stored):
     @property
     def streamed(self) -> bool:
         """Whether the cells lie outside this process's own memory."""
-        base = self.cells
-        while isinstance(base, np.ndarray | memoryview):
-            # joblib hands its workers a large array as a map, but the caller had it in memory.
-            if "joblib_memmapping_folder" in str(getattr(base, "filename", "")):
-                return False
-            base = base.obj if isinstance(base, memoryview) else base.base
-        return isinstance(base, mmap.mmap) or self.lazy
+        return _is_mapped(self.cells) or self.lazy
 
     def require_in_memory(self, call: str, instead: str) -> None:
         """Refuses a memory map or a Dask array, before anything has read it."""
@@ -129,10 +124,26 @@ class Matrix(Stored):
         cells = self.cells.tocsr() if is_sparse(self.cells) else self.cells
         return Matrix(cells[rows], None if self.observed is None else self.observed[rows])
 
-    def copy(self) -> "Matrix":
-        """One that does not change when the caller edits the cells."""
-        observed = None if self.observed is None else self.observed.copy()
-        return replace(self, cells=self.cells.copy(), observed=observed)
+    def kept(self) -> "Matrix":
+        """One that does not change when the caller edits an array in memory."""
+
+        def own(array: Any) -> Any:
+            if _is_mapped(array) or _is_dask(array):
+                return array
+            # copy.copy keeps an array's memory order, but shares a sparse matrix's entries.
+            return array.copy() if is_sparse(array) else copy.copy(array)
+
+        return replace(self, cells=own(self.cells), observed=own(self.observed))
+
+
+def _is_mapped(array: object) -> bool:
+    """Whether `array` is an `np.memmap` of a file, or a view of one."""
+    while isinstance(array, np.ndarray):
+        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap):
+            # joblib hands its workers a large array as a map, but the caller had it in memory.
+            return "joblib_memmapping_folder" not in str(array.filename)
+        array = array.base
+    return False
 
 
 def _is_dask(value: object) -> bool:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import Floats
+from ._arrays import Floats, check_out
 from ._core import _Product
 from ._matrix import Matrix
 from ._stored import Stored
@@ -54,17 +54,19 @@ class Product(Stored):
             )
             out = np.empty(self.shape, dtype, "F" if by_columns else "C")
         else:
-            check_out(out, self.shape, cells)
+            check_dense_out(out, self.shape, cells)
         self.native().write(rule, None if matrix is None else matrix.form(), out)
         return out  # type: ignore[no-any-return]
 
 
-def check_out(out: Any, shape: tuple[int, ...], cells: Any) -> None:
+def check_dense_out(out: Any, shape: tuple[int, ...], cells: Any) -> None:
+    """Refuses an `out` that could not take a dense part, built from `cells`."""
     if not isinstance(out, np.ndarray) or out.dtype not in (np.float32, np.float64):
         raise TypeError("out must be a NumPy array or memory map of float32 or float64")
     if out.shape != shape:
         raise ValueError(f"out must have shape {shape}, got {out.shape}")
-    if not (out.flags.writeable and out.flags.aligned):
-        raise ValueError("out must be writeable and aligned")
+    if not out.flags.aligned:
+        raise ValueError("out must be aligned")
+    check_out([out], [out])
     if isinstance(cells, np.ndarray) and np.may_share_memory(out, cells):
         raise ValueError("out must not overlap the input, which the result still reads")

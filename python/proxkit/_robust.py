@@ -12,8 +12,8 @@ from . import _core
 from ._arrays import Floats, as_count, as_number, is_sparse
 from ._fits import Fit, FitOptions, Job, fit_fields, run
 from ._labels import Triplets
-from ._matrix import read_matrix
-from ._product import Rule, check_out
+from ._matrix import Matrix, read_matrix
+from ._product import Rule, check_dense_out
 
 __all__ = ["Decomposition", "pcp", "robust_pca", "sparse_plus_low_rank"]
 
@@ -39,6 +39,13 @@ class Decomposition(Fit):
             return self._part(self._outliers, uses_data=True)
         return self._labelled(self._outliers)
 
+    def _read_new_rows(
+        self, new_rows: Any, observed: Any
+    ) -> tuple[Matrix, Callable[[Floats], Any]]:
+        matrix, finish = super()._read_new_rows(new_rows, observed)
+        _require_dense(matrix, "new_rows")
+        return matrix, finish
+
     def read(
         self, part: Literal["low_rank", "sparse"], rows: slice = slice(None), out: Any = None
     ) -> Any:
@@ -49,9 +56,17 @@ class Decomposition(Fit):
             return self._read(part, {"sparse": ("", None)}, rows, out)
         if out is None:
             return self._labelled(self._outliers[rows].copy(), rows)
-        check_out(out, self._outliers[rows].shape, None)
+        check_dense_out(out, self._outliers[rows].shape, None)
         np.copyto(out, self._outliers[rows])
         return out
+
+
+def _require_dense(matrix: Matrix, name: str) -> None:
+    if is_sparse(getattr(matrix.cells, "_meta", matrix.cells)):
+        raise TypeError(
+            f"{name} must be dense, since its unstored cells could be zeros or missing. For zeros, "
+            f"pass {name}.toarray(). For missing cells, also pass observed= to mark the stored ones."
+        )
 
 
 def _split(
@@ -60,18 +75,14 @@ def _split(
     matrix = read_matrix(M, "M", observed)
     if isinstance(M, Triplets):
         raise TypeError("M must be a dense matrix; pivot the long table, with NaN at missing cells")
-    if is_sparse(getattr(matrix.cells, "_meta", matrix.cells)):
-        raise TypeError(
-            "M must be dense, since its unstored cells could be zeros or missing. For zeros, pass "
-            "M.toarray(). For missing cells, also pass observed= to mark the stored ones."
-        )
+    _require_dense(matrix, "M")
     if solver == "pcp":
         matrix.require_in_memory("pcp", "robust_pca or sparse_plus_low_rank")
     parts, outliers, residual, noise = run(solver, matrix, options, call)
     fields = fit_fields(solver, parts, matrix, options)
     if not matrix.streamed:
         outliers = fields["_product"].render(outliers, matrix, matrix.dtype)
-    kept = matrix if matrix.streamed else None
+    kept = matrix.kept() if matrix.streamed else None
     return Decomposition(**fields, _matrix=kept, _outliers=outliers, residual=residual, noise=noise)
 
 

@@ -15,13 +15,14 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.core import slices_from_chunks
 from dask.base import get_scheduler, persist
 from dask.delayed import delayed
 
 from ._arrays import float_type, is_sparse
 from ._core import _BlockState, _merge_summaries
 from ._matrix import Matrix, Remote, read_matrix
-from ._product import Product, Rule
+from ._product import Product, Rule, check_dense_out
 
 # Summaries merged by one task.
 _FAN_IN = 8
@@ -91,3 +92,11 @@ def render(product: Product, rule: Rule, array: Any, uses_data: bool) -> Any:
         chunks.append(da.from_delayed(chunk, (rows.stop - rows.start, tall.shape[1]), dtype))
     whole = da.concatenate(chunks)
     return whole.T if wide else whole
+
+
+def store(lazy: Any, out: Any) -> Any:
+    """Writes `lazy` to `out` block by block, from this process: a worker would write to a copy."""
+    check_dense_out(out, lazy.shape, None)
+    for block, place in zip(lazy.to_delayed().flat, slices_from_chunks(lazy.chunks), strict=True):
+        out[place] = block.compute()
+    return out

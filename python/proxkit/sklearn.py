@@ -262,7 +262,7 @@ class LowRankImputer(OneToOneFeatureMixin, _LowRankTransformer):
         result = self._solve(X)
         self._model: Completion | Fit
         if isinstance(result, Completion):
-            no_rows = result._matrix.rows(slice(0)).copy()
+            no_rows = result._matrix.rows(slice(0)).kept()
             self._model = replace(result, _native=result._native.without_rows(), _matrix=no_rows)
             self.validation_: Validation | None = result.validation
         else:

@@ -64,7 +64,8 @@ pub fn suited_to<R>((m, n): (usize, usize), factorise: impl FnOnce() -> R) -> R 
     let current = get();
     let _restore = (wanted < current).then(|| {
         set(wanted);
-        Restore(move || set(current))
+        // Overlapping calls may end in any order, and the highest count was the first.
+        Restore(move || set(current.max(get())))
     });
     factorise()
 }

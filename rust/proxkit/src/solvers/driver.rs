@@ -58,6 +58,8 @@ struct Target {
     lowest: Vec<f64>,
     /// No confirmation before this iteration, and the pause after the next one that fails.
     backoff: (usize, usize),
+    /// The lowest confirmed measure, and its iteration.
+    proven: (f64, usize),
 }
 
 impl Target {
@@ -82,8 +84,19 @@ impl Target {
 
     fn stalled(&self, full_accuracy: f64) -> bool {
         let window = Self::STALL_ITERATIONS.max(self.lowest.len() / 4);
-        self.lowest.last().is_some_and(|&lowest| lowest <= Self::STALL_LEVEL * full_accuracy)
+        let level = (Self::STALL_LEVEL * full_accuracy).min(1e-3);
+        self.lowest.last().is_some_and(|&lowest| lowest <= level)
             && self.fall_over(window) < 1.01
+            && self.lowest.len() >= self.proven.1 + window
+    }
+
+    /// Takes in a confirmed measure. True if it is progress, whatever the estimates say.
+    fn prove(&mut self, measure: f64) -> bool {
+        let fell = 1.01 * measure < self.proven.0;
+        if fell {
+            self.proven = (measure, self.lowest.len());
+        }
+        fell
     }
 }
 
@@ -92,7 +105,13 @@ pub fn run(rule: &mut dyn Rule, options: &Options, defaults: Defaults) -> Result
     let started = Instant::now();
     let max_iter = options.max_iter.unwrap_or(defaults.max_iter);
     let (wanted, patience) = (options.tol.unwrap_or(defaults.wanted), defaults.patience);
-    let mut target = Target { wanted, patience, lowest: Vec::new(), backoff: (0, 1) };
+    let mut target = Target {
+        wanted,
+        patience,
+        lowest: Vec::new(),
+        backoff: (0, 1),
+        proven: (f64::INFINITY, 0),
+    };
     let mut history = Vec::new();
     loop {
         interrupt::check()?;
@@ -120,7 +139,9 @@ pub fn run(rule: &mut dyn Rule, options: &Options, defaults: Defaults) -> Result
             limit != Some(Status::Diverged) && (hopeful || watched || limit.is_some());
         if confirmed {
             progress = rule.confirm(progress, goal)?;
-            limit = limit.or(rule.blocked());
+            let advancing = progress.gap.is_some() && target.prove(progress.measure);
+            limit =
+                limit.filter(|&status| status != Status::Stalled || !advancing).or(rule.blocked());
         }
         if hopeful && progress.measure > goal {
             target.backoff =
@@ -138,6 +159,9 @@ pub fn run(rule: &mut dyn Rule, options: &Options, defaults: Defaults) -> Result
         if limit == Some(Status::Stopped) && !confirmed {
             progress = rule.confirm(progress, goal)?;
         }
+        // A rule may ask for a gap beyond the precision. The plain default is then enough.
+        let at_floor = limit == Some(Status::Stalled) && options.tol.is_none() && gap.is_some();
+        let required = if at_floor { required.max(defaults.required) } else { required };
         confirmed &= measure <= required && (hopeful || limit.is_some());
         if let Some(status) = confirmed.then_some(Status::Converged).or(limit) {
             return Ok(Report {

@@ -1,6 +1,6 @@
 //! What every solver can be told.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Iteration;
 use crate::error::{positive, require};
@@ -35,6 +35,14 @@ impl Options<'_> {
     /// The defaults with this `tol`.
     pub fn with_tol(tol: f64) -> Self {
         Self { tol: Some(tol), ..Self::default() }
+    }
+
+    /// The same, with what is left of the time limit of a job that began at `started`.
+    pub(crate) fn since(&self, started: Instant) -> Self {
+        Self {
+            time_limit: self.time_limit.map(|limit| limit.saturating_sub(started.elapsed())),
+            ..*self
+        }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

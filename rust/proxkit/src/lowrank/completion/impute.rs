@@ -54,17 +54,10 @@ pub fn soft_impute_path<'a>(
         let mut path: Vec<(f64, Fit)> = Vec::new();
         for lam in lams {
             let warm = path.last().map(|(_, fit)| &fit.factors).or(warm_start);
-            let time_limit =
-                options.time_limit.map(|limit| limit.saturating_sub(started.elapsed()));
+
             // The last digits of a gap cost as much as the first, and a path has many fits.
             let weights = Weights { wanted: 1e-4, ..soft_weights("lams", lam, max_rank)? };
-            let fit = complete_with(
-                problem,
-                weights,
-                by_entries,
-                warm,
-                &Options { time_limit, ..*options },
-            )?;
+            let fit = complete_with(problem, weights, by_entries, warm, &options.since(started))?;
             let ended = matches!(fit.report.status, Status::TimeLimit | Status::Stopped);
             path.push((lam, fit));
             if ended {

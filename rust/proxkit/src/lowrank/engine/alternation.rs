@@ -83,6 +83,7 @@ impl Alternation {
                 - first
         };
         let width = wanted.min(max_rank);
+        problem.require_width(width)?;
         let known = start.right.slice(s![.., ..rank]);
         let (mut basis, mut pull) = (widened(known, width, &mut problem.random), 0.0);
         for round in 0..2 {
@@ -269,6 +270,7 @@ impl Alternation {
 
 impl Engine for Alternation {
     fn step(&mut self, problem: &mut Problem, level: &mut Level, keep: bool) -> Result<Stepped> {
+        problem.require_width(self.ahead.ncols())?;
         // With no ridge at all, a row that sees only tiny factors would grow without bound.
         let least = 1e-14 * problem.typical * (problem.observed as f64).sqrt();
         let (lam, counts) = (level.now.max(least), problem.survey.column_counts.clone());

@@ -60,9 +60,19 @@ impl Descent {
         sampling: Option<Sampling>,
         keep: bool,
     ) -> Result<Look> {
+        problem.require_width(self.sketch.basis.ncols())?;
+        let varied = if sampling.is_some() { problem.survey.varied() } else { Vec::new() };
         let (rights, basis) = (std::mem::take(&mut self.rights), self.sketch.basis.clone());
-        let pass =
-            Descend { single: self.single, rights, beta: self.beta, losses, basis, sampling, keep };
+        let pass = Descend {
+            single: self.single,
+            rights,
+            beta: self.beta,
+            losses,
+            basis,
+            varied,
+            sampling,
+            keep,
+        };
         let found = problem.executor.run(&pass)?;
         self.rights = pass.rights;
         let ritz = Ritz::of(&found.sketched, self.single, window, &mut problem.random)?;
@@ -134,6 +144,7 @@ impl Thresholding {
         } else {
             1
         };
+        problem.require_width(expected_rank)?;
         let mut engine = Self {
             descent: Descent::new(problem, start, expected_rank.min(max_rank)),
             clip,

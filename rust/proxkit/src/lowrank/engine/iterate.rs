@@ -115,6 +115,13 @@ impl Standing {
         if excess <= 0.0 { 0.0 } else { excess / self.objective }
     }
 
+    /// A factor for the default tolerance, below 1 when the top singular value, which costs `weight`
+    /// a unit, is most of the objective. A large offset would otherwise excuse missing all the rest.
+    pub fn detail(&self, weight: f64) -> f64 {
+        let top = weight * self.last.values.first().unwrap_or(&0.0);
+        if top > 0.0 { (4.0 * (1.0 - top / self.objective)).clamp(1e-6, 1.0) } else { 1.0 }
+    }
+
     pub fn gap(&self) -> f64 {
         self.gap_to(0.0)
     }

@@ -67,8 +67,20 @@ pub fn solve_penalised(
 ) -> Result<Fit> {
     let max_rank = weights.max_rank.min(problem.executor.shape.1);
     let clip = if weights.clip.is_finite() { problem.scaled(weights.clip) } else { weights.clip };
-    let lam = if weights.lam > 0.0 { problem.scaled(weights.lam) } else { 0.0 };
-    let (start, mut level) = (problem.seed(warm)?, Level::new(lam, f64::INFINITY));
+    // Any weight beyond the norm of the data gives zero.
+    let norm = problem.survey.largest.max(1.0) * problem.cells().sqrt();
+    let lam = if weights.lam > 0.0 { problem.scaled(weights.lam).min(1e6 * norm) } else { 0.0 };
+    let mut start = problem.seed(warm)?;
+    if lam == 0.0 && start.rank() > 0 {
+        // With no penalty, nothing would pull in the missing cells of a start that is worse than zero.
+        let zero = Iterate::zero(start.right.nrows());
+        if start.loss(problem, Loss::SQUARES, by_entries)?
+            > zero.loss(problem, Loss::SQUARES, by_entries)?
+        {
+            start = problem.seed(None)?;
+        }
+    }
+    let mut level = Level::new(lam, f64::INFINITY);
     let engine: Box<dyn Engine> = if by_entries {
         Box::new(Alternation::new(problem, start.clone(), max_rank, None, &mut level)?)
     } else {
@@ -149,8 +161,11 @@ impl Rule for Penalised<'_, '_> {
 
     /// At a fixed rank: the gradient a thousandth of the residual, so an exact fit comes out exact.
     fn required(&self) -> Option<f64> {
-        let floor = if self.problem.single_input { 1e-6 } else { 1e-10 };
-        (!self.convex()).then(|| (1e-3 * (2.0 * self.loss).sqrt() / self.size()).max(floor))
+        let required = match self.convex() {
+            true => self.problem.defaults(0.0).required * self.standing.detail(self.level.target),
+            false => 1e-3 * (2.0 * self.loss).sqrt() / self.size(),
+        };
+        Some(required.max(if self.problem.single_input { 1e-6 } else { 1e-10 }))
     }
 
     fn confirm(&mut self, estimate: Progress, goal: f64) -> Result<Progress> {

@@ -29,6 +29,8 @@ pub struct Problem<'a> {
     /// Whether the input has only the precision of `f32`.
     pub single_input: bool,
     pub random: Random,
+    /// Whether the blocks have been given a warm start.
+    warmed: bool,
 }
 
 impl<'a> Problem<'a> {
@@ -76,6 +78,13 @@ impl<'a> Problem<'a> {
         let mut sizes: Vec<f64> =
             survey.sample.iter().map(|value| value.abs()).filter(|&size| size > 0.0).collect();
         let typical = if sizes.is_empty() { survey.largest } else { quantile(&mut sizes, 0.5) };
+        if survey.largest > 1e200 && survey.largest > 1e100 * typical {
+            let reason = format!(
+                "has an entry of size {:e}, too far beyond the rest; if it marks a missing cell, use NaN",
+                survey.largest
+            );
+            return Err(Error::invalid(argument, reason));
+        }
         // The median keeps the bulk in range beside a huge outlier; the bound keeps that one finite.
         executor.scale = unit_scale::<f64>(typical.max(1e-100 * survey.largest));
         survey.sample.iter_mut().for_each(|value| *value *= executor.scale);
@@ -87,8 +96,18 @@ impl<'a> Problem<'a> {
             typical,
             observed,
             single_input: data.single,
+            warmed: false,
             random: seeded(seed),
         })
+    }
+
+    /// Refuses factors of this width if they, and a step's copies of them, cannot fit in memory.
+    pub fn require_width(&self, width: usize) -> Result<()> {
+        let ((m, n), k) = (self.executor.shape, width as f64);
+        memory::require_room::<f64>(
+            (3.0 * m as f64 + 12.0 * n as f64 + 8.0 * k) * k,
+            "a fit of this rank",
+        )
     }
 
     /// m·n.
@@ -115,13 +134,16 @@ impl<'a> Problem<'a> {
 
     /// A weight of the caller's in the scaled units, kept positive and finite.
     pub fn scaled(&self, weight: f64) -> f64 {
-        (weight * self.executor.scale).clamp(1e-290, 1e290)
+        (weight * self.executor.scale).clamp(1e-300, 1e290)
     }
 
     /// Starts the blocks from `warm`, or from zero, and returns that iterate.
     pub fn seed(&mut self, warm: Option<&Factors>) -> Result<Iterate> {
         let (m, n) = self.executor.shape;
         let Some(Factors { u, s, v }) = warm else {
+            if std::mem::take(&mut self.warmed) {
+                self.executor.run(&Seed(Array2::zeros((m, 0))))?;
+            }
             return Ok(Iterate::zero(n));
         };
         let (left, right) = if self.executor.transposed { (v, u) } else { (u, v) };
@@ -141,6 +163,7 @@ impl<'a> Problem<'a> {
             ));
         }
         self.executor.run(&Seed(left.clone()))?;
+        self.warmed = true;
         Ok(Iterate {
             rotation: Array2::from_diag(&Array1::from(values.clone())),
             right: right.clone(),

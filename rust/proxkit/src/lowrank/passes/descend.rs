@@ -4,7 +4,8 @@ use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Largest, Pass, RUN, Rows, Sampling, Sheet, Sketched, Sketcher, Tile, narrow, summary, widen,
+    Largest, Pass, RUN, Rows, Sampling, Sheet, Sketched, Sketcher, Tile, constant_of, narrow,
+    summary, widen,
 };
 use crate::Real;
 use crate::linalg::product::multiply_into;
@@ -25,6 +26,8 @@ pub struct Descend {
     pub basis: Array2<f64>,
     /// Whether to sample |M − L|.
     pub sampling: Option<Sampling>,
+    /// With a sample: for each column, whether it holds more than one value.
+    pub varied: Vec<bool>,
     /// Whether the iterate before is the best so far.
     pub keep: bool,
 }
@@ -37,7 +40,9 @@ summary! {
         /// The left factors of L and of the iterate before, transposed, times B.
         overlap: Array2<f64>,
         overlap_before: Array2<f64>,
+        /// The sample, and apart from it the cells of constant rows and columns.
         sample: Vec<f64>,
+        flat_sample: Vec<f64>,
         /// With a sample: the largest change of a cell since the iterate before.
         moved: Largest,
     }
@@ -91,9 +96,14 @@ impl Descend {
                     .0
                     .max(max_of([&now.entries, &before.entries], |[now, before]| now - before));
                 let (data, now) = (data.view(), now.view());
-                let sizes =
-                    sampling.in_tile(rows, tile).map(|cell| (data[cell] - now[cell]).abs().wide());
-                found.sample.extend(sizes.filter(|size| !size.is_nan()));
+                for cell @ [row, col] in
+                    sampling.in_tile(rows, tile).filter(|&cell| !data[cell].is_nan())
+                {
+                    let varies =
+                        self.varied[col] && constant_of(data.row(row), f64::NAN).is_infinite();
+                    let sample = if varies { &mut found.sample } else { &mut found.flat_sample };
+                    sample.push((data[cell] - now[cell]).abs().wide());
+                }
             }
             found.loss += step(&mut data.entries, [&now.entries, &before.entries], beta, losses);
             let image = sketcher.add(data.view());

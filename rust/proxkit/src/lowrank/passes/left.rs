@@ -4,7 +4,7 @@ use ndarray::{Array2, s};
 use serde::{Deserialize, Serialize};
 
 use super::{Pass, Rows, Tile};
-use crate::linalg::product::{gram, multiply};
+use crate::linalg::product::gram;
 
 /// Sets both left factors from a warm start.
 #[derive(Serialize, Deserialize)]
@@ -35,9 +35,7 @@ impl Pass for LeftGram {
 
     fn run(&self, _: &Rows, tiles: &mut [Tile]) -> Array2<f64> {
         let zero = Array2::zeros((self.0.ncols(), self.0.ncols()));
-        tiles
-            .iter()
-            .fold(zero, |sum, tile| sum + gram(multiply(tile.left.view(), self.0.view()).view()))
+        tiles.iter().fold(zero, |sum, tile| sum + gram(tile.left_times(&self.0).view()))
     }
 }
 
@@ -86,7 +84,7 @@ impl Pass for Gather {
         let mut gathered =
             Vec::with_capacity(tiles.iter().map(|tile| tile.rows.len() * self.0.ncols()).sum());
         for tile in tiles {
-            let product = multiply(tile.left.view(), self.0.view());
+            let product = tile.left_times(&self.0);
             gathered.extend_from_slice(product.as_slice().expect("a product is row-major"));
         }
         gathered

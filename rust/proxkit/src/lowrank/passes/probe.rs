@@ -56,7 +56,7 @@ impl Probe {
             rows.load(tile, &mut data);
             sheet.reshape(rows, tile);
             if let Candidate::Residual { rotation, right, .. } = &self.candidate {
-                sheet.set_product(multiply(tile.left.view(), rotation.view()).view(), right.view());
+                sheet.set_product(tile.left_times(rotation).view(), right.view());
             }
             vectorized(
                 #[inline(always)]
@@ -128,8 +128,7 @@ impl Probe {
             let (entries, start) = rows.cells.entries(tile.rows.clone());
             let starts = &entries.starts()[start..=start + tile.rows.len()];
             let fresh = !(self.again && remembers);
-            let left =
-                fresh.then(|| Table::<f64>::of(multiply(tile.left.view(), rotation.view()).view()));
+            let left = fresh.then(|| Table::<f64>::of(tile.left_times(rotation).view()));
             tile.cells.resize(starts[tile.rows.len()] - starts[0], 0.0);
             for (offset, ends) in starts.windows(2).enumerate() {
                 let (cols, residuals) = (

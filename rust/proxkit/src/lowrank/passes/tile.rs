@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, ShapeBuilder};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, ShapeBuilder, s};
 use serde::{Deserialize, Serialize};
 
 use crate::Real;
@@ -45,6 +45,11 @@ impl Tile {
             Self { rows, left: none.clone(), other: none.clone(), best: none, ..Self::default() }
         };
         (0..count).map(|index| tile(index * m / count..(index + 1) * m / count)).collect()
+    }
+
+    /// The left factor times `rotation`. An empty rotation stands for the zero iterate.
+    pub fn left_times(&self, rotation: &Array2<f64>) -> Array2<f64> {
+        multiply(self.left.slice(s![.., ..rotation.nrows()]), rotation.view())
     }
 
     /// Reports the pending iterate and holds `next` in its place. If `keep`, the one reported

@@ -1,28 +1,27 @@
 //! The rule under `robust_pca`: a robust fit whose loss follows the noise that it finds.
 
+use super::noise::Noise;
 use crate::Result;
 use crate::lowrank::engine::{Descent, Iterate, Level, Look, Problem, Window};
-use crate::lowrank::passes::{Sampling, quantile};
+use crate::lowrank::passes::Sampling;
 use crate::lowrank::{Factors, Loss};
 use crate::solvers::driver::{self, Defaults, Progress, Rule};
 use crate::solvers::{Options, Report};
 
 /// A ratio of consecutive singular values that marks the end of a group.
 pub const GAP: f64 = 2.5;
-/// The median of |x| for standard normal x.
-const MEDIAN_DEVIATION: f64 = 0.6745;
 /// Where the loss turns linear, in noise levels.
 const CLIP: f64 = 2.0;
 /// Where a residual stops pulling on the fit, in noise levels.
 const REJECT: f64 = 16.0;
 /// A cell this many first noise levels out is a marker such as 1e30, which no fit should chase.
 const FAR: f64 = 1e7;
+/// Steps that it takes the basis to bring a further component into view.
+const LOOKOUT: usize = 4;
 /// The threshold on further components is this times the clip level times √m: above what noise gives.
 const THRESHOLD: f64 = 1.25;
 /// A component this many times that threshold is not shrunk.
 const FAR_ABOVE: f64 = 12.0;
-/// The noise level is left alone while its estimate is within this share of it.
-const DEAD_BAND: f64 = 0.02;
 
 /// Where a run starts.
 #[derive(Clone, Copy)]
@@ -48,14 +47,13 @@ pub struct Adaptive<'p, 'a> {
     /// A free component is kept only above this, so that none grows on the errors of a larger one.
     gate: Level,
     steps: usize,
-    pub noise: f64,
+    /// The last step in which the components or the loss changed much.
+    last_upheaval: usize,
+    pub noise: Noise,
     outlier_share: f64,
-    least_noise: f64,
     reject: f64,
     /// Until every row is near its place, only what lies beyond this is rejected.
     far: f64,
-    /// Changes of the noise level that reversed the one before; each widens the dead band.
-    reversals: (i32, bool),
 }
 
 impl<'p, 'a> Adaptive<'p, 'a> {
@@ -66,62 +64,66 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         warm: Option<&Factors>,
         options: &Options,
     ) -> Result<(Self, Report)> {
-        let (defaults, iterate) =
-            (Defaults { patience: 4, ..problem.defaults(1e-8) }, problem.seed(warm)?);
-        let mut rule = Self::new(problem, iterate, start)?;
+        let defaults = Defaults { patience: 4, ..problem.defaults(1e-8) };
+        let mut rule = Self::new(problem, start, warm)?;
         let report = driver::run(&mut rule, options, defaults)?;
         Ok((rule, report))
     }
 
     fn new(
         problem: &'p mut Problem<'a>,
-        start: Iterate,
         Start { free, estimated, plain }: Start,
+        warm: Option<&Factors>,
     ) -> Result<Self> {
-        let mut sample = problem.survey.sample.clone();
-        let centre = quantile(&mut sample, 0.5);
-        sample.iter_mut().for_each(|value| *value = (*value - centre).abs());
-        // Exact data still needs a clip level: far below its spread, and above its rounding errors.
-        let rounding = if problem.single_input { 3e-7 } else { 1e-11 };
-        let least_noise =
-            (1e-7 * quantile(&mut sample, 0.5)).max(rounding * problem.typical).max(1e-290);
-        let noise = if plain { problem.survey.largest } else { problem.typical } / MEDIAN_DEVIATION;
-        let (noise, descent) = (noise.max(least_noise), Descent::new(problem, start.clone(), free));
-        let gate = Level::new(0.0, if plain || start.rank() > 0 { 0.0 } else { f64::INFINITY });
+        problem.require_width(free)?;
+        let start = problem.seed(warm)?;
+        let (noise, warmed) = (
+            Noise::new(problem, if plain { problem.survey.largest } else { problem.typical }),
+            start.rank() > 0,
+        );
         let mut rule = Self {
+            descent: Descent::new(problem, start.clone(), free),
             problem,
-            descent,
             last: start,
             free,
             estimated,
-            open: false,
-            gate,
+            open: estimated && warmed,
+            gate: Level::new(0.0, if plain || warmed { 0.0 } else { f64::INFINITY }),
             steps: 0,
+            last_upheaval: 0,
+            reject: FAR * noise.level,
+            far: FAR * noise.level,
             noise,
             outlier_share: 0.0,
-            least_noise,
-            reject: FAR * noise,
-            far: FAR * noise,
-            reversals: (0, false),
         };
-        let look = rule.look()?;
+        let mut look = rule.look()?;
+        if warmed {
+            // That step was taken at a guess of the noise. Take it again at what the start shows.
+            rule.noise.level =
+                rule.noise.seen(rule.problem, &mut look.found, free.min(rule.last.rank()));
+            rule.last = rule.problem.seed(warm)?;
+            rule.descent = Descent::new(rule.problem, rule.last.clone(), free);
+            look = rule.look()?;
+        }
         rule.gate.start(look.ritz.top());
         rule.finish(look);
         Ok(rule)
     }
 
     pub fn loss(&self) -> Loss {
-        Loss { clip: CLIP * self.noise, reject: self.reject }
+        Loss { clip: CLIP * self.noise.level, reject: self.reject }
     }
 
     pub fn threshold(&self) -> f64 {
-        THRESHOLD * CLIP * self.noise * (self.problem.executor.shape.0 as f64).sqrt()
+        THRESHOLD * CLIP * self.noise.level * (self.problem.executor.shape.0 as f64).sqrt()
     }
 
     /// The singular value that noise alone reaches, with a margin.
     fn noise_edge(&self) -> f64 {
         let (m, n) = self.problem.executor.shape;
-        1.1 * self.noise * self.problem.density().sqrt() * ((m as f64).sqrt() + (n as f64).sqrt())
+        1.1 * self.noise.level
+            * self.problem.density().sqrt()
+            * ((m as f64).sqrt() + (n as f64).sqrt())
     }
 
     fn window(&self) -> Window {
@@ -139,8 +141,7 @@ impl<'p, 'a> Adaptive<'p, 'a> {
     /// The values of the next iterate.
     fn kept(&self, values: &[f64]) -> Vec<f64> {
         // A rank that the caller gave is filled even from the noise, if there is any.
-        let least =
-            if self.open || self.noise < 2.0 * self.least_noise { self.noise_edge() } else { 0.0 };
+        let least = if self.open || self.noise.is_absent() { self.noise_edge() } else { 0.0 };
         let (gate, threshold) =
             (if self.gate.reached() { least } else { self.gate.now }, self.threshold());
         let kept = |(c, &value): (usize, &f64)| match c < self.free {
@@ -157,22 +158,29 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         let stride = self.descent.finish(self.problem, &look, values.clone(), room, self.window());
         // A row that is still far from its place moves by about the clip level in every step.
         let moved = look.found.moved.0;
-        let in_place = self.steps > 1 && moved < 0.6 * CLIP * self.noise;
-        let noise_moved = self.follow_noise(&mut look);
+        let in_place = self.steps > 1 && moved < 0.6 * CLIP * self.noise.level;
+        let seen =
+            self.noise.seen(self.problem, &mut look.found, look.iterate.rank().min(self.free));
+        let noise_moved = self.noise.follow(seen, moved);
         let regrouped = self.follow_rank(&look.ritz.values, &values, stride, noise_moved < 0.1);
 
         let convex = self.reject >= self.far;
         if !convex || (in_place && !regrouped) {
-            self.reject = REJECT * self.noise.max(moved);
+            self.reject = REJECT * self.noise.level.max(moved);
         }
         let outlying = self.outlying();
         self.outlier_share = look.found.sample.iter().filter(|&&size| size > outlying).count()
             as f64
             / look.found.sample.len().max(1) as f64;
         (self.last, self.steps) = (look.iterate, self.steps + 1);
-        let unsettled =
-            if regrouped || convex || self.estimated != self.open { 1.0 } else { noise_moved };
-        stride.max(unsettled * self.noise * self.problem.cells().sqrt())
+        // However short the step is beside a large offset, the fit is not done while it takes shape.
+        if regrouped || convex || self.estimated != self.open || noise_moved > 0.1 {
+            self.last_upheaval = self.steps;
+        }
+        if self.steps - self.last_upheaval < if self.estimated { LOOKOUT } else { 1 } {
+            return self.size().max(stride);
+        }
+        stride.max(noise_moved * self.noise.level * self.problem.cells().sqrt())
     }
 
     /// Lowers the gate; once it is down, opens the fit to further components, and frees those that
@@ -208,16 +216,16 @@ impl<'p, 'a> Adaptive<'p, 'a> {
 
     /// No clean cell is likely to have a residual this large, however many there are.
     pub fn outlying(&self) -> f64 {
-        self.noise * (2.0 * (20.0 * self.problem.observed as f64).ln()).sqrt()
+        self.noise.level * (2.0 * (20.0 * self.problem.observed as f64).ln()).sqrt()
     }
 
     /// The nats that it takes to write the data down as factors, outliers and noise.
     pub fn description_length(&self) -> f64 {
         let ((m, n), rank, cells) =
             (self.problem.executor.shape, self.last.rank(), self.problem.observed as f64);
-        let number = 1.5 + (self.problem.typical / self.noise).max(1.0).ln();
+        let number = 1.5 + (self.problem.typical / self.noise.level).max(1.0).ln();
         let outlier = number + (1.0 + self.outlier_share.max(1.0 / cells).recip()).ln();
-        cells * (self.noise.ln() + self.outlier_share * outlier)
+        cells * (self.noise.level.ln() + self.outlier_share * outlier)
             + (rank * (m + n - rank)) as f64 * number
     }
 
@@ -239,30 +247,8 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         (1..=considered).rfind(is_last_clear).unwrap_or(0)
     }
 
-    /// Moves the noise level towards what the residuals show. Returns the relative distance that
-    /// was left, or 0 inside the dead band.
-    fn follow_noise(&mut self, look: &mut Look) -> f64 {
-        // A fit absorbs part of the noise, as much as it has degrees of freedom.
-        let ((m, n), rank) = (self.problem.executor.shape, look.iterate.rank().min(self.free));
-        let absorbed = ((rank * (m + n - rank)) as f64 / self.problem.observed as f64).min(0.75);
-        let seen =
-            quantile(&mut look.found.sample, 0.5) / MEDIAN_DEVIATION / (1.0 - absorbed).sqrt();
-        // The clip level bounds a step. Were it to fall while any row still moves at that speed, the
-        // row would never arrive.
-        let still_moving = 0.3 * look.found.moved.0;
-        let wanted = seen.max(self.least_noise);
-        let distance = (wanted / self.noise).ln().abs();
-        if distance <= DEAD_BAND * 1.5_f64.powi(self.reversals.0) {
-            return 0.0;
-        }
-        let rises = wanted > self.noise;
-        self.reversals = (self.reversals.0 + i32::from(rises != self.reversals.1), rises);
-        self.noise = wanted.max(still_moving.clamp(0.1 * self.noise, self.noise));
-        distance.min(1.0)
-    }
-
     fn size(&self) -> f64 {
-        self.last.frobenius_norm().max(self.noise * self.problem.cells().sqrt())
+        self.last.frobenius_norm().max(self.noise.level * self.problem.cells().sqrt())
     }
 
     fn progress(&self, loss: f64, threshold: f64, measure: f64) -> Progress {
@@ -282,7 +268,7 @@ impl Rule for Adaptive<'_, '_> {
 
     /// Steps a thousandth of the noise.
     fn required(&self) -> Option<f64> {
-        Some((1e-3 * self.noise * self.problem.cells().sqrt() / self.size()).max(1e-13))
+        Some((1e-3 * self.noise.level * self.problem.cells().sqrt() / self.size()).max(1e-13))
     }
 
     fn confirm(&mut self, estimate: Progress, _goal: f64) -> Result<Progress> {

@@ -45,10 +45,23 @@ pub struct Admm<'p, 'a> {
     calibration: f64,
 }
 
+/// ‖M − L‖₁, as the Huber loss over a vanishing clip level.
+fn misfit(iterate: &Iterate, problem: &mut Problem) -> Result<f64> {
+    const BEND: f64 = 1e-100;
+    Ok(iterate.loss(problem, Loss::huber(BEND), false)? / BEND)
+}
+
 impl<'p, 'a> Admm<'p, 'a> {
     pub fn new(problem: &'p mut Problem<'a>, lam: Option<f64>, start: Iterate) -> Result<Self> {
         let lam = lam.unwrap_or((problem.executor.shape.0 as f64).sqrt().recip());
-        let clip = if problem.typical > 0.0 { FIRST_CLIP * problem.typical } else { 1.0 };
+        let (mut clip, warm) = (
+            if problem.typical > 0.0 { FIRST_CLIP * problem.typical } else { 1.0 },
+            start.rank() > 0,
+        );
+        if warm {
+            // A result does not keep its multiplier. The residual over its mean size is a fair guess.
+            clip = (misfit(&start, problem)? / problem.observed as f64).clamp(1e-3 * clip, clip);
+        }
         let (sketch, single) =
             (Sketch::new(&start, 25, &mut problem.random), problem.suits_single());
         let (pending, standing) = (start.clone(), Standing::new(start));
@@ -65,7 +78,10 @@ impl<'p, 'a> Admm<'p, 'a> {
             single,
             calibration: 1.0,
         };
-        rule.advance(false)?;
+        let (start, found) = rule.advance(false)?;
+        if warm {
+            rule.standing.record(start.nuclear_norm() + lam * found.misfit, start);
+        }
         Ok(rule)
     }
 
@@ -76,6 +92,7 @@ impl<'p, 'a> Admm<'p, 'a> {
 
     /// One pass: measures the pending iterate, which it returns, and computes the next.
     fn advance(&mut self, keep: bool) -> Result<(Iterate, Pursued)> {
+        self.problem.require_width(self.sketch.basis.ncols())?;
         let relaxation = if self.noisy() { RELAXATION.1 } else { RELAXATION.0 };
         let found = self.problem.executor.run(&Pursue {
             single: self.single,
@@ -150,9 +167,7 @@ impl<'p, 'a> Admm<'p, 'a> {
     /// Settles the last iterate, and takes its objective in `f64`.
     pub fn confirm_best(&mut self) -> Result<Progress> {
         self.standing.last = self.standing.last.settle(self.problem)?;
-        // The Huber loss over a vanishing clip level is the absolute value.
-        let bend = 1e-100;
-        let misfit = self.standing.last.loss(self.problem, Loss::huber(bend), false)? / bend;
+        let misfit = misfit(&self.standing.last, self.problem)?;
         self.standing.objective = self.standing.last.nuclear_norm() + self.lam * misfit;
         Ok(self.progress(1.0))
     }
@@ -169,9 +184,13 @@ impl Rule for Admm<'_, '_> {
         // The multiplier misses a subgradient of the misfit by `primal`, and its norm exceeds 1 by about `dual`.
         let primal = self.lam * found.slack / clip / self.standing.objective;
         let dual = (found.moved / self.problem.executor.shape.1 as f64).sqrt() * self.lam / clip;
-        self.balance(primal, dual);
+        self.balance(primal / self.standing.detail(1.0), dual);
         let share = if self.noisy() && dual > 1e-5 { AFTER_REPAIR } else { 1.0 };
         Ok(self.progress(self.calibration * (primal + share * dual)))
+    }
+
+    fn required(&self) -> Option<f64> {
+        Some(1e-3 * self.standing.detail(1.0))
     }
 
     fn confirm(&mut self, estimate: Progress, goal: f64) -> Result<Progress> {

@@ -2,8 +2,11 @@
 
 mod adaptive;
 mod admm;
+mod noise;
 mod pursuit;
 mod start;
+
+use std::time::Instant;
 
 use ndarray::{Array1, Array2};
 
@@ -87,6 +90,7 @@ pub fn robust_pca<'a>(
 ) -> Result<Split> {
     let data = m.into();
     require_dense(&data)?;
+    let started = Instant::now();
     let n = data.dim().0.min(data.dim().1);
     if let Some(rank) = rank.filter(|&rank| rank > n && n > 0) {
         return Err(Error::invalid(
@@ -96,9 +100,10 @@ pub fn robust_pca<'a>(
     }
     Problem::solve("M", &data, options, |problem| {
         let (start, unit) =
-            (start::choose(problem, rank, options.seed)?, problem.executor.scale.recip());
-        let (rule, report) = Adaptive::run(problem, start, warm_start, options)?;
-        let (outliers, noise) = (Outliers::Above(unit * rule.outlying()), Some(unit * rule.noise));
+            (start::choose(problem, rank, options)?, problem.executor.scale.recip());
+        let (rule, report) = Adaptive::run(problem, start, warm_start, &options.since(started))?;
+        let (outliers, noise) =
+            (Outliers::Above(unit * rule.outlying()), Some(unit * rule.noise.level));
         let (loss, threshold, free) = (rule.loss().times(unit), unit * rule.threshold(), rule.free);
         let ridge = |s: &Array1<f64>| {
             (0..s.len()).map(|c| if c < free { 0.0 } else { threshold / s[c] }).collect()

@@ -10,7 +10,7 @@ use crate::lowrank::passes::Support;
 use crate::lowrank::{Data, Factors, Loss, Notice, Outliers, RowObjective};
 use crate::runtime::memory;
 use crate::solvers::Options;
-use crate::solvers::driver::{self, Defaults};
+use crate::solvers::driver;
 use crate::{Error, Result};
 
 /// Minimises ‖L‖_* + `lam`·‖S‖₁ with L + S = M at the observed cells. `lam` defaults to 1/√max(m, n).
@@ -31,7 +31,7 @@ pub fn pcp<'a>(
     lam.map(|lam| positive("lam", lam)).transpose()?;
     memory::require_room::<f64>(2.0 * data.dim().0 as f64 * data.dim().1 as f64, "pcp")?;
     Problem::solve("M", &data, options, |problem| {
-        let defaults = Defaults { required: 1e-3, ..problem.defaults(3e-8) };
+        let defaults = problem.defaults(3e-8);
         let start = problem.seed(warm_start)?;
         let mut rule = Admm::new(problem, lam, start)?;
         let mut report = driver::run(&mut rule, options, defaults)?;

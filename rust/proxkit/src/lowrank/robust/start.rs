@@ -1,5 +1,7 @@
 //! Chooses where `robust_pca` starts, from a sample of the rows.
 
+use std::time::Instant;
+
 use super::adaptive::{Adaptive, GAP, Start};
 use super::admm::Admm;
 use crate::Result;
@@ -7,6 +9,7 @@ use crate::linalg::svd;
 use crate::lowrank::Data;
 use crate::lowrank::engine::Problem;
 use crate::lowrank::passes::SampleRows;
+use crate::runtime::memory;
 use crate::solvers::Options;
 use crate::solvers::driver::Rule;
 
@@ -17,21 +20,28 @@ const MAX_STEPS: usize = 40;
 const NARROW: usize = 64;
 
 /// The start for a fit of the given `rank`, or of one that is yet to be found.
-pub fn choose(problem: &mut Problem, rank: Option<usize>, seed: u64) -> Result<Start> {
-    let (m, n) = problem.executor.shape;
+pub fn choose(problem: &mut Problem, rank: Option<usize>, options: &Options) -> Result<Start> {
+    let ((m, n), seed, started) = (problem.executor.shape, options.seed, Instant::now());
     let robust = |free| Start { free, estimated: rank.is_none(), plain: false };
     if let Some(rank) = rank.filter(|_| n > NARROW) {
         return Ok(robust(rank));
     }
     let share = SAMPLE_ROWS.max(3 * n) as f64 / m as f64;
+    memory::require_room::<f64>(
+        4.0 * share.min(1.0) * problem.cells(),
+        "the sample that finds the rank",
+    )?;
     let sample = SampleRows::matrix(problem.executor.run(&SampleRows { share, seed })?, n);
     if sample.nrows() < n || sample.iter().all(|value| value.is_nan()) {
         return Ok(robust(rank.unwrap_or(1)));
     }
     let data = Data { single: problem.single_input, ..Data::from(&sample) };
-    let options = Options { seed, max_iter: Some(300), ..Options::default() };
-    let first =
-        robust(rank.map_or_else(|| Problem::solve("M", &data, &options, pursued_rank), Ok)?);
+    let options =
+        Options { seed, time_limit: options.time_limit, max_iter: Some(300), ..Options::default() };
+    let first = robust(rank.map_or_else(
+        || Problem::solve("M", &data, &options, |sample| pursued_rank(sample, &options)),
+        Ok,
+    )?);
     if n > NARROW {
         return Ok(first);
     }
@@ -39,7 +49,7 @@ pub fn choose(problem: &mut Problem, rank: Option<usize>, seed: u64) -> Result<S
     // A robust start can mistake a large column for outliers, and a plain one the reverse. Try both.
     let trial = |start: Start| {
         Problem::solve("M", &data, &options, |sample| {
-            let (rule, _) = Adaptive::run(sample, start, None, &options)?;
+            let (rule, _) = Adaptive::run(sample, start, None, &options.since(started))?;
             Ok((rule.description_length(), rule.free))
         })
     };
@@ -51,10 +61,10 @@ pub fn choose(problem: &mut Problem, rank: Option<usize>, seed: u64) -> Result<S
 }
 
 /// The number of components that stand clear of the rest in a loose principal component pursuit.
-fn pursued_rank(sample: &mut Problem) -> Result<usize> {
+fn pursued_rank(sample: &mut Problem, options: &Options) -> Result<usize> {
     // Smaller values may be the pursuit's own errors. The fit frees any that are real.
     const FLOOR: f64 = 2e-2;
-    let (n, zero) = (sample.executor.shape.1, sample.seed(None)?);
+    let (n, zero, started) = (sample.executor.shape.1, sample.seed(None)?, Instant::now());
     let mut pursuit = Admm::new(sample, None, zero)?;
     let (quarter, half) = ((n / 4).max(1), (n / 2).max(1));
     for _ in 0..MAX_STEPS {
@@ -62,7 +72,10 @@ fn pursued_rank(sample: &mut Problem) -> Result<usize> {
         // Past a clear gap, lower thresholds show only more noise.
         let values = &pursuit.standing.last.values;
         let considered = if last_gap(values, quarter, FLOOR).is_some() { quarter } else { half };
-        if loose || values.len() > considered + n / 16 {
+        if loose
+            || options.since(started).time_limit.is_some_and(|left| left.is_zero())
+            || values.len() > considered + n / 16
+        {
             break;
         }
     }

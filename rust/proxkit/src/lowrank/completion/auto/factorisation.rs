@@ -145,7 +145,12 @@ impl Rule for Sweeps {
         // The share of the objective that is left to gain, were its curvature that of the penalty.
         let error = stepped.stride / (self.last.rank().max(1) as f64).sqrt() + stepped.lag;
         let left_to_gain = (error / lam).powi(2) * lam * nuclear.max(lam) + stepped.offset_gain;
-        let measure = if first { 1.0 } else { left_to_gain / objective.max(f64::MIN_POSITIVE) };
+        // Cells have unit variance; an exact fit is done at a millionth of that.
+        let measure = if first {
+            1.0
+        } else {
+            left_to_gain / objective.max(1e-6 * self.problem.observed as f64)
+        };
         Ok(Progress { objective, gap: None, measure })
     }
 }

@@ -120,9 +120,7 @@ impl<'a> Folds<'a> {
 
     /// The caller's options, with the time that is left.
     pub fn final_options(&self) -> Options<'a> {
-        let time_limit =
-            self.options.time_limit.map(|limit| limit.saturating_sub(self.started.elapsed()));
-        Options { time_limit, ..self.options }
+        self.options.since(self.started)
     }
 
     /// For a fit that need only be good enough to rank its penalty.
