@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,18 @@ def measured(call: Callable[[], Any]) -> tuple[Any, float, int]:
     done.set()
     watcher.join()
     return result, seconds, max(*seen, own_bytes()) - before
+
+
+def seconds_a_step(call: Callable[..., Any]) -> float:
+    """The shortest of the first few iterations of `call`."""
+    stamps: list[float] = []
+
+    def stamp(state: pk.State) -> bool:
+        stamps.append(time.perf_counter())
+        return state.iteration == 4
+
+    call(callback=stamp)
+    return float(np.diff(stamps).min())
 
 
 def fill_spiked(out: Any, rank: int = 10) -> Any:
@@ -98,14 +111,10 @@ def ratings(rows: int, entries: int, cols: int = 17_800, rank: int = 20) -> Any:
 
 def netflix(share: str) -> None:
     x = ratings(int(480_000 * float(share)), int(1e8 * float(share)))
-    stamps: list[float] = []
-    lam = 500 * float(share) ** 0.5
+    lam = 250 + 550 * float(share)
     result, seconds, added = measured(lambda: pk.soft_impute(x, lam))
     print(f"{x.nnz:,} entries, {result}: {seconds:.0f} s, {added / 1e9:.2f} GB beyond the input")
-    pk.hard_impute(
-        x, 20, callback=lambda state: stamps.append(time.perf_counter()) or state.iteration == 5
-    )
-    print(f"  {np.diff(stamps).min():.3f} s a sweep at rank 20")
+    print(f"  {seconds_a_step(partial(pk.hard_impute, x, 20)):.3f} s a sweep at rank 20")
 
 
 def cai() -> None:
@@ -130,6 +139,17 @@ def mapped() -> None:
         print(f"{result}: {seconds:.0f} s, {added / 1e9:.2f} GB added")
 
 
+def scheduler() -> None:
+    """What a pass costs on a local cluster when its blocks are too small to take any time."""
+    import dask.array as da
+    from dask.distributed import Client
+
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+        for blocks in (10, 100):
+            m = da.random.default_rng(0).normal(size=(50 * blocks, 10), chunks=(50, -1))
+            print(f"{blocks} blocks: {seconds_a_step(partial(pk.hard_impute, m, 2)):.3f} s a pass")
+
+
 def main() -> None:
     splitters = ("sparse_plus_low_rank", "robust_pca", "pcp")
     runs = {
@@ -137,6 +157,7 @@ def main() -> None:
         "netflix": [("0.1",), ("1",)],
         "cai": [()],
         "mapped": [()],
+        "scheduler": [()],
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale")
     parser.add_argument("case", choices=runs)

@@ -7,6 +7,7 @@ use super::svd::require_finite;
 use super::{Real, vector};
 use crate::Result;
 use crate::runtime::blas_threads::suited_to;
+use crate::runtime::memory;
 
 /// Divide and conquer finds all vectors faster than MRRR finds more than one in this many.
 const FEW: usize = 10;
@@ -33,10 +34,9 @@ impl<T: Real> Symmetric<T> {
         require_finite(matrix)?;
         let n = matrix.nrows();
         // Either memory order will do for a symmetric matrix.
-        let mut entries = matrix
-            .as_slice_memory_order()
-            .filter(|_| matrix.strides().iter().all(|&s| s >= 0))
-            .map_or_else(|| matrix.iter().copied().collect(), <[T]>::to_vec);
+        let by_rows = if matrix.t().is_standard_layout() { matrix.t() } else { matrix.view() };
+        let mut entries = memory::zeros(n * n);
+        entries.copy_from_slice(by_rows.as_standard_layout().as_slice().expect("row-major"));
         let scale = vector::unit_scale::<T>(vector::max_abs(&entries));
         let factor = T::of(scale);
         entries.iter_mut().for_each(|entry| *entry *= factor);

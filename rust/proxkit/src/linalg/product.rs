@@ -5,8 +5,8 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use super::Real;
 use crate::runtime::{memory, parallel};
 
-/// Rows of a tall matrix that one step of [`gram`] keeps in cache.
-const GRAM_ROWS: usize = 512;
+/// Entries of a tall matrix that one step of [`gram`] keeps in cache.
+const GRAM_ENTRIES: usize = 40_000;
 /// The width at which a diagonal block of a Gram matrix is computed whole, both halves.
 const GRAM_LEAF: usize = 48;
 
@@ -122,7 +122,7 @@ pub fn gram<T: Real>(a: ArrayView2<T>) -> Array2<T> {
 
 /// Adds AᵀA to the lower triangle of `sum`. What lands above the diagonal is not meaningful.
 pub fn add_lower_gram<T: Real>(a: ArrayView2<T>, mut sum: ArrayViewMut2<T>) {
-    for rows in a.axis_chunks_iter(Axis(0), GRAM_ROWS) {
+    for rows in a.axis_chunks_iter(Axis(0), (GRAM_ENTRIES / a.ncols().max(1)).clamp(192, 1024)) {
         add_triangle(rows, sum.view_mut());
     }
 }

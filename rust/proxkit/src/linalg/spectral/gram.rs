@@ -23,8 +23,17 @@ pub(super) fn leading<T: Real>(problem: &Problem<T>) -> Result<Factors<T>> {
 /// `allowed` is the absolute error allowed, known once the first level has seen σ₁.
 fn level<T: Real>(problem: &Problem<T>, allowed: Option<f64>) -> Result<Factors<T>> {
     let Problem { x, cut, .. } = *problem;
-    let mut symmetric = Symmetric::new(square(x)?.view())?;
+    let square = square(x)?;
+    let (n, norm) = (square.nrows(), square.diag().sum().wide().sqrt());
+    let mut symmetric = Symmetric::new(square.view())?;
+    // Where another level is likely, it will need all the vectors.
+    let deep = |threshold: f64| {
+        T::EPS * norm * norm
+            > threshold * allowed.unwrap_or(tolerance::<T>() * norm + problem.slack) * 4.0
+    };
     let count = match cut {
+        Cut::Above(threshold) if deep(threshold) => n,
+        Cut::Leading(rank) if 2 * rank > n => n,
         Cut::Above(threshold) => symmetric.count_above(threshold * threshold).max(1),
         Cut::Leading(rank) => rank + 1,
     };
@@ -45,7 +54,8 @@ fn level<T: Real>(problem: &Problem<T>, allowed: Option<f64>) -> Result<Factors<
         return factors(problem, &values[..cut.count(&values)], &vectors);
     }
 
-    let (values, vectors) = roots(symmetric.leading(usize::MAX)?);
+    let (values, vectors) =
+        if count < n { roots(symmetric.leading(n)?) } else { (values, vectors) };
     let trusted_above = (noise / allowed).max(2.0 * edge);
     let trusted = values.partition_point(|&value| value >= trusted_above).max(1);
     let head = factors(problem, &values[..trusted], &vectors)?;

@@ -96,13 +96,14 @@ pub struct Kernel<T> {
     warm: Option<Array2<T>>,
     /// Calls left before subspace iteration is tried again, and its failures in a row.
     backoff: (u32, u32),
+    last_count: usize,
     random: Random,
 }
 
 impl<T: Real> Kernel<T> {
     /// A kernel with no subspace to start from.
     pub fn new(seed: u64) -> Self {
-        Self { warm: None, backoff: (0, 0), random: seeded(seed) }
+        Self { warm: None, backoff: (0, 0), last_count: 0, random: seeded(seed) }
     }
 
     /// The triplets that `cut` asks for, or `None` if the matrix is not finite.
@@ -125,11 +126,13 @@ impl<T: Real> Kernel<T> {
             Cut::Above(threshold) => Cut::Above(threshold * scale),
             Cut::Leading(rank) => Cut::Leading(rank.min(x.ncols())),
         };
-        let problem = Problem { x: x.view(), energy, cut, slack: slack * scale };
+        let problem =
+            Problem { x: x.view(), energy, cut, slack: slack * scale, last_count: self.last_count };
         let factors = match self.by_fast_route(&problem) {
             Err(Error::Numerical(_)) => by_full_svd(&problem)?,
             found => found?,
         };
+        self.last_count = factors.values.len();
         Ok(Some(Triplets { factors, transposed, scale }))
     }
 
@@ -166,6 +169,8 @@ struct Problem<'a, T> {
     energy: f64,
     cut: Cut,
     slack: f64,
+    /// How many triplets the last call found.
+    last_count: usize,
 }
 
 type Scaled<'a, T> = (CowArray<'a, T, ndarray::Ix2>, f64, f64);

@@ -78,6 +78,15 @@ pub(super) fn leading<T: Real>(
         let count =
             cut.count(&values).min(values.partition_point(|&value| value > allowed - slack));
 
+        let count = match cut {
+            // A newcomer within the slack is left out. Early steps raise a crowd of them, and once
+            // in the iterate each would take many steps to shed.
+            Cut::Above(threshold) => {
+                count.min(Cut::Above(threshold + slack).count(&values).max(problem.last_count))
+            }
+            Cut::Leading(_) => count,
+        };
+
         if let Some(wider) = width_needed(problem, &values, count) {
             if !budget.affords(LEAST_STEPS, wider) {
                 return Ok(None);

@@ -14,9 +14,10 @@ use super::columns::{column_sums, for_each_row, solve_columns};
 use super::components::{Component, Rebalanced, rebalance};
 use super::{Engine, Iterate, Level, Problem, SINGLE_LIMIT, Stepped};
 use crate::Result;
+use crate::linalg::eigen::Symmetric;
 use crate::linalg::indexed::LANES;
-use crate::linalg::orthonormal::{orthonormalize, tall_svd, widened};
-use crate::linalg::product::{multiply, scale_columns};
+use crate::linalg::orthonormal::{orthonormalize, widened};
+use crate::linalg::product::{gram, multiply, scale_columns};
 use crate::lowrank::Loss;
 use crate::lowrank::passes::{Probe, Ridge, SolveRows, SolvedRows};
 use crate::solvers::momentum::Momentum;
@@ -86,16 +87,15 @@ impl Alternation {
         problem.require_width(width)?;
         let known = start.right.slice(s![.., ..rank]);
         let (mut basis, mut pull) = (widened(known, width, &mut problem.random), 0.0);
-        for round in 0..2 {
+        // The residual of a warm start pulls hardest along the start's own vectors.
+        for round in 0..if rank > 0 { 1 } else { 2 } {
             let candidate = start.residual(Loss::SQUARES, true);
             let mut product = problem
                 .executor
                 .run(&Probe { candidate, block: Some(basis), again: round > 0 })?
                 .product;
-            pull = tall_svd(product.view(), &mut problem.random)?
-                .values
-                .first()
-                .map_or(0.0, |square| square.sqrt());
+            let squares = Symmetric::new(gram(product.view()).view())?.values()?;
+            pull = squares.first().map_or(0.0, |top| top.max(0.0).powf(0.25));
             product.slice_mut(s![.., ..rank]).assign(&known);
             basis = orthonormalize(product.view(), &mut problem.random)?;
         }
