@@ -65,7 +65,7 @@ def _require_dense(matrix: Matrix, name: str) -> None:
     if is_sparse(getattr(matrix.cells, "_meta", matrix.cells)):
         raise TypeError(
             f"{name} must be dense, since its unstored cells could be zeros or missing. For zeros, "
-            f"pass {name}.toarray(). For missing cells, also pass observed= to mark the stored ones."
+            f"pass {name}.toarray(). For missing cells, also mark the stored ones in observed=."
         )
 
 
