@@ -69,13 +69,13 @@ def dask_fista(m: Any) -> Iterator[Any]:
         yield low
 
 
-def two_dask_iterations(m: Any) -> Call:
+def six_dask_iterations(m: Any) -> Call:
     """A lower bound on the loop's time: it needs dozens of iterations, which would take an hour."""
     steps = dask_fista(on_cluster(m, 12_500))
 
     def run() -> Timed:
         timed = Timed()
-        timed.add(lambda: list(islice(steps, 2)) and None)
+        timed.add(lambda: list(islice(steps, 5, 6)) and None)
         return timed
 
     return run
@@ -89,7 +89,7 @@ def cases(data: Path | None) -> Iterator[Case]:
             "proxkit": lambda m: solve(on_cluster(m, CHUNK_ROWS)),
             "(in memory)": solve,
             "(memory map)": mapped,
-            "two iterations with Dask's SVD": two_dask_iterations,
+            "six iterations with Dask's SVD": six_dask_iterations,
         },
         lambda _, fit: (
             "far from converged" if fit is None else f"{fit.n_iter} iterations, gap {fit.gap:.0e}"
