@@ -10,10 +10,12 @@ use pulp::{Arch, Simd, WithSimd};
 use super::Real;
 use crate::runtime::vectorized;
 
-/// Table widths are multiples of this, the most entries that a vector register here holds.
+/// Table widths are multiples of this: an AVX-512 register of `f64`, or an AVX2 one of `f32`.
 pub const LANES: usize = 8;
 /// The most registers in a panel.
 const PANEL: usize = 6;
+/// In bytes; also the size of an AVX-512 register.
+const CACHE_LINE: usize = 64;
 
 /// A row-major matrix whose rows are whole, aligned vectors, padded with zeros.
 pub struct Table<T> {
@@ -28,7 +30,6 @@ pub struct Table<T> {
 impl<T: Real> Table<T> {
     /// A matrix of zeros.
     pub fn zeros(shape: (usize, usize)) -> Self {
-        const CACHE_LINE: usize = 64;
         let width = shape.1.next_multiple_of(LANES).max(LANES);
         let mut storage = vec![T::zero(); shape.0 * width + CACHE_LINE];
         let start = storage.as_ptr().align_offset(CACHE_LINE).min(CACHE_LINE);
@@ -122,9 +123,20 @@ macro_rules! kernel {
                     }
                 }
             }
-            Arch::new().dispatch(Call { $($argument),+ });
+            dispatch(size_of_val($short), Call { $($argument),+ });
         }
     };
+}
+
+/// Runs `kernel` with the widest vectors that divide a row of this many bytes.
+#[inline(always)]
+fn dispatch(row_bytes: usize, kernel: impl WithSimd<Output = ()>) {
+    match Arch::new() {
+        #[cfg(target_arch = "x86_64")]
+        Arch::V4(simd) if !row_bytes.is_multiple_of(CACHE_LINE) => Arch::V3(*simd),
+        widest => widest,
+    }
+    .dispatch(kernel);
 }
 
 #[inline(always)]
