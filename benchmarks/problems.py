@@ -77,8 +77,10 @@ def numpy_fista(m: Matrix, lam1: float, lam2: float) -> Iterator[tuple[Matrix, M
         yield sparse, low
 
 
-def numpy_fista_to_gap(problem: tuple[Matrix, float, float]) -> Callable[[], tuple[Matrix, Matrix]]:
-    """A call that runs that loop for just the iterations that gap 1e-6 needs."""
+def numpy_fista_to_gap(
+    problem: tuple[Matrix, float, float], gap: float = 1e-6
+) -> Callable[[], tuple[Matrix, Matrix]]:
+    """A call that runs that loop for just the iterations that `gap` needs."""
     gaps = (split_gap(*problem, *iterate) for iterate in numpy_fista(*problem))
-    last = next(index for index, gap in enumerate(gaps) if gap <= 1e-6)
+    last = next(index for index, found in enumerate(gaps) if found <= gap)
     return lambda: next(islice(numpy_fista(*problem), last, None))

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import tracemalloc
 
 import dask
 import dask.array as da
@@ -11,6 +12,7 @@ from dask.distributed import Client, LocalCluster
 from references import holed, low_rank, relative_error, stored
 
 import proxkit as pk
+import proxkit.dask
 
 CALLS = {
     "sparse_plus_low_rank": lambda x, **options: pk.sparse_plus_low_rank(
@@ -58,6 +60,19 @@ def test_a_memory_map(rng, tmp_path, call, dtype, density, wide):
     np.testing.assert_allclose(
         result.read(part, slice(5, 20)), getattr(result, part)[5:20], atol=1e-9
     )
+
+
+def test_masks_beside_a_map_are_not_copied(rng, tmp_path):
+    x, hidden = data(rng, 40_000), rng.random((40_000, 30)) < 0.1
+    seen = rng.random(x.shape) < 0.9
+    held = np.ma.masked_array(mapped(tmp_path / "x.npy", x), mapped(tmp_path / "h.npy", hidden))
+    observed = mapped(tmp_path / "seen.npy", seen.astype("i2"))
+    tracemalloc.start()
+    result = pk.soft_impute(held, 1e4, observed=observed, tol=1e-8)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.size / 2
+    assert_same(result, pk.soft_impute(np.where(seen & ~hidden, x, np.nan), 1e4, tol=1e-8))
 
 
 def test_a_result_refuses_to_write_over_the_map_that_it_reads(rng, tmp_path):
@@ -109,6 +124,11 @@ def test_an_infinite_cell_is_named_across_chunks(rng):
         pk.soft_impute(da.from_array(x, (100, -1)), 1)
 
 
+def test_a_block_that_belies_its_chunks(rng):
+    with pytest.raises(ValueError, match="chunks say"):
+        pk.soft_impute(da.from_array(data(rng), (100, -1)).map_blocks(lambda block: block[1:]), 1)
+
+
 def generated(rows):
     """Four chunks that the workers make themselves."""
     draw = da.random.default_rng(0)
@@ -134,7 +154,24 @@ def client():
         yield client
 
 
-def test_a_worker_killed_in_mid_run(client):
+@pytest.fixture
+def short_lineage(monkeypatch):
+    monkeypatch.setattr(proxkit.dask, "_LINEAGE_BYTES", 300_000)
+    monkeypatch.setattr(proxkit.dask, "_STATE_BYTES", 0)
+
+
+def test_the_scheduler_forgets_old_passes(client, short_lineage):
+    tasks = []
+
+    def count(_):
+        tasks.append(client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+
+    pk.sparse_plus_low_rank(generated(4000), 0.2, 20, tol=1e-8, callback=count)
+    assert len(tasks) > 8
+    assert max(tasks) < 150
+
+
+def test_a_worker_killed_in_mid_run(client, short_lineage):
     x, killed = generated(4000), []
 
     def kill_a_worker(state):

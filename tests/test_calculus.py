@@ -193,3 +193,52 @@ def test_a_pylops_operator_keeps_the_shape_of_its_output(rng):
 def test_a_bad_call_names_its_argument(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_conjugate_is_infinite_along_a_flat_direction(dtype):
+    conjugate = pk.Conjugate(pk.LeastSquares([[1.0, 2.0]], 0))
+    assert conjugate(np.array([1, 0], dtype)) == np.inf
+    assert conjugate(np.array([1, 2], dtype)) == pytest.approx(0.5)
+
+
+def test_any_domain_forgives_the_rounding_of_a_rule(rng):
+    ridge = pk.Regularize(pk.IndNonnegative(), 1)
+    for f in (pk.Eigenvalues(ridge), pk.Translate(pk.Tilt(pk.IndBallLinf(0.1), 1), 0.3)):
+        value, z = f.value_and_prox(rng.standard_normal((9, 9)))
+        assert f(z) == pytest.approx(value)
+        assert f(z - np.eye(9)) == np.inf
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "step", "message"),
+    [
+        (pk.NormL1(), np.float32([0, 1]), 1e-50, "^step .*float32"),
+        (pk.SquaredError(1e50), np.float32([0, 1]), 1, "^x is float32"),
+        (pk.Conjugate(pk.NormL1()), np.float32([3e37]), 1e-9, "^x overflows float32"),
+        (pk.IndHyperplane(np.ones(64), 0), np.full(64, 3e38, "f4"), 1, "^x overflows float32"),
+        (pk.IndBallL2(), np.full(4, 1e308), 1, "^x overflows float64"),
+        (pk.LogisticLoss(1e10), ONES, 1e300, "^step"),
+    ],
+)
+def test_a_prox_out_of_range_is_refused(f, x, step, message):
+    with pytest.raises(ValueError, match=message):
+        f.prox(x, step)
+
+
+def test_the_ends_of_the_range():
+    x, pinned = np.float32([0, 1e10]), 1e-30 * pk.NormL1(1, [np.inf, 1])
+    for f in (pinned, pk.IndBox(-1e300, 1e300), pk.MCP(1, 1e-50), pk.SCAD(1, 1 + 1e-9)):
+        assert_allclose(f.prox(x, 1e-30), x)
+        assert np.isfinite(f(x))
+    value, z = pk.LogPenalty(1, 1e-30).value_and_prox(x, 1e-3)
+    assert_allclose([value, *z], [np.log(1e40), *x], rtol=1e-6)
+    assert pk.IndSphereL2()(pk.IndSphereL2().prox(np.full(7, 1e-315))) == 0
+
+
+@pytest.mark.parametrize("index", [3, 10**9, 2**32 + 1])
+@pytest.mark.parametrize("form", [sparse.csc_array, sparse.csr_array])
+def test_a_sparse_map_with_an_index_out_of_range(form, index):
+    a = form(([1.0, 1.0], [0, index], [0, 1, 2, 2]), shape=(3, 3))
+    with pytest.raises(ValueError, match=r"^A is malformed"):
+        pk.LeastSquares(a, np.ones(3))

@@ -1,6 +1,7 @@
 """Invariances of the convex calls, and generated odd inputs. Every case is seeded."""
 
 import numpy as np
+import odd_functions
 import odd_inputs
 import pytest
 from hypothesis import given, settings
@@ -64,3 +65,10 @@ def test_odd_inputs_give_an_answer_or_a_clear_error(first):
 @pytest.mark.parametrize("seed", [376, 644, 807, 874, 1233, 1333, 1442])
 def test_degenerate_patterns_and_huge_markers_converge(seed):
     assert odd_inputs.check(seed)[1] == "converged"
+
+
+@pytest.mark.parametrize("first", range(0, 600, 200))
+def test_odd_functions_give_an_answer_or_a_clear_error(first):
+    endings = [odd_functions.check(seed)[1] for seed in range(first, first + 200)]
+    assert endings.count("right") >= 60
+    assert endings.count("converged") >= 20

@@ -102,6 +102,24 @@ KINDS = {
     "one-sided": lambda g: (low_rank(g, *SHAPE, 5), abs(spikes(g, SHAPE)), 0.1, 5, 0.02),
     "huge outliers": lambda g: (low_rank(g, *SHAPE, 5), 1e30 * spikes(g, SHAPE), 0.1, 5, 0.015),
     "high rank": lambda g: (low_rank(g, *SHAPE, 70), 0, 0.1, 70, 0.01),
+    "high rank under an offset": lambda g: (low_rank(g, *SHAPE, 45) + 70, 0, 0, 46, 1e-9),
+    "high rank, one-sided": lambda g: (
+        low_rank(g, *SHAPE, 40),
+        abs(spikes(g, SHAPE, 0.1, 30)),
+        0,
+        40,
+        1e-9,
+    ),
+    "a fifth corrupted": lambda g: (low_rank(g, *SHAPE, 30), spikes(g, SHAPE, 0.2, 30), 0.1, 30, 0.012),
+    "positive factors": lambda g: (g.random((300, 40)) @ g.random((40, 200)), 0, 0.01, 40, 0.008),
+    "blocks": lambda g: (np.kron(np.eye(5), np.ones((60, 40))), spikes(g, SHAPE, 0.02), 0.01, 5, 0.006),
+    "uneven rows and columns": lambda g: (
+        g.lognormal(0, 1, (300, 1)) * low_rank(g, *SHAPE, 3) * g.lognormal(0, 0.5, 200),
+        spikes(g, SHAPE),
+        0.1,
+        3,
+        0.01,
+    ),
     "decaying": lambda g: (
         with_spectrum(g, SHAPE, 500 * 0.7 ** np.arange(60)),
         spikes(g, SHAPE),
@@ -121,7 +139,7 @@ def test_robust_pca_needs_no_tuning(rng, kind):
     assert np.count_nonzero((result.sparse != 0) != (sparse != 0)) <= 2
 
 
-@pytest.mark.parametrize(("shape", "rank"), [((60, 6), 2), ((40, 8), 3), ((12, 12), 4)])
+@pytest.mark.parametrize(("shape", "rank"), [((60, 6), 2), ((40, 8), 3), ((12, 12), 4), ((2000, 10), 7)])
 def test_small_clean_matrices(rng, shape, rank):
     for _ in range(20):
         low = low_rank(rng, *shape, rank)
@@ -145,6 +163,14 @@ def test_a_large_offset_does_not_end_the_run_early(rng, call):
     low = low_rank(rng, 100, 60, 3)
     result = call(low + spikes(rng, low.shape) + 1e6)
     assert relative_error(result.low_rank - 1e6, low) < 0.05
+
+
+@each_splitter
+def test_a_no_data_marker_is_an_outlier(rng, split):
+    low = low_rank(rng, 130, 100, 4)
+    result = split(np.where(rng.random(low.shape) < 0.03, 9.97e36, low))
+    assert result.converged
+    assert relative_error(result.low_rank, low) < 1e-5
 
 
 @each_splitter
@@ -194,6 +220,8 @@ def test_every_spelling_of_a_missing_cell(split):
         split(np.ma.masked_array(junk, ~seen)),
         split(np.ma.masked_array(one_spike().astype("u1"), ~seen)),
         split(junk, observed=seen),
+        split(junk, observed=seen.astype(">f4")),
+        split(junk, observed=(2 * seen.astype("u1")).view(bool)),
     ]:
         np.testing.assert_allclose(result.low_rank, 1, rtol=1e-6)
         np.testing.assert_allclose(result.sparse, SPIKE, rtol=1e-6)

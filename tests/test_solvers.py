@@ -182,3 +182,42 @@ SMOOTH = pk.SqrNormL2() + pk.HuberLoss()
 def test_a_bad_call_says_which_argument_lacks_what(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@each_solver
+@pytest.mark.parametrize("step", [1e-13, 1e-20])
+def test_too_short_a_step_is_not_convergence(solver, step):
+    with pytest.warns(pk.ConvergenceWarning):
+        solver(pk.SquaredError(5), pk.NormL1(0.1), np.ones(3), step=step, max_iter=200)
+
+
+def test_a_start_that_shows_no_step_takes_it_from_the_curvature():
+    f = pk.LeastSquares(1e30 * np.linalg.qr(A[:4, :4])[0], 0)
+    result = pk.admm(f, pk.SumLargest(1, 1e60), np.zeros(4))
+    assert_allclose(result.x, -0.25, atol=1e-6)
+
+
+def holed_disc(size, share):
+    rng, (i, j) = np.random.default_rng(0), np.mgrid[:size, :size] / size
+    image = 0.6 * (np.hypot(i - 0.4, j - 0.5) < 0.26) + 0.3 * j + 0.02 * rng.normal(size=i.shape)
+    return image, rng.random(image.shape) < share, pk.FiniteDifferences(image.shape)
+
+
+def test_inpainting_with_a_faint_penalty():
+    image, seen, d = holed_disc(48, 0.3)
+    f, h = pk.SquaredError(image, seen), pk.NormL21(1e-4)
+    assert pk.primal_dual(f, ZERO, h, d, image * seen, max_iter=3000).converged
+
+
+def test_inpainting_from_few_pixels():
+    image, seen, d = holed_disc(64, 0.05)
+    g = pk.IndBox(np.where(seen, image, -np.inf), np.where(seen, image, np.inf))
+    assert pk.primal_dual(ZERO, g, pk.NormL21(), d, image * seen, max_iter=4000).converged
+
+
+@pytest.mark.parametrize("solver", [pk.proximal_gradient, pk.fista, pk.panoc])
+@pytest.mark.parametrize("start", [np.float32([1e6]), np.float64([1e13])])
+@pytest.mark.filterwarnings("ignore::proxkit.ConvergenceWarning")
+def test_a_far_start_on_a_faint_slope_is_not_convergence(solver, start):
+    result = solver(pk.HuberLoss(), ZERO, start, max_iter=200)
+    assert not result.converged or abs(result.x[0]) < 1e-3

@@ -165,3 +165,12 @@ print(*sorted(set(calls)))
 
 def test_the_last_driver_answers_when_the_others_fail():
     assert run_python(FAILING_DRIVERS).split() == ["dgesdd", "dstedc", "dstemr"]
+
+
+@pytest.mark.parametrize("n", range(40, 130, 10))
+def test_a_rank_that_cuts_through_equal_values(n):
+    centring = np.eye(n) - 1 / n
+    for rank in range(1, n // 10):
+        z = pk.IndBallRank(rank).prox(centring)
+        np.testing.assert_allclose([z @ z, centring @ z], [z, z], atol=1e-10)
+        assert np.trace(z) == pytest.approx(rank)

@@ -36,12 +36,12 @@ def pyrpca_pcp(m: Matrix) -> Call:
     return lambda: rpca_pcp_ialm(m, max(m.shape) ** -0.5, verbose=False)[::-1]
 
 
-def rpca_given_rank(problem: tuple[Matrix, Matrix]) -> Call:
+def rpca_given_rank(m: Matrix, rank: int) -> Call:
     from rpca import RobustPCA
 
     def run() -> tuple[Matrix, Matrix]:
         # It centres the columns, which takes one more component.
-        model = RobustPCA(n_components=51, verbose=False).fit(problem[0])
+        model = RobustPCA(n_components=rank + 1, verbose=False).fit(m)
         return model.sparse_, model.low_rank_ + model.mean_
 
     return run
@@ -55,7 +55,7 @@ def pcp_until(objective: float, m: Matrix) -> Call:
 
 def pcp_objective(m: Matrix, answer: tuple[Matrix, Matrix]) -> str:
     value = np.linalg.norm(answer[1], "nuc") + np.abs(m - answer[1]).sum() / max(m.shape) ** 0.5
-    return f"objective {value:,.0f}"
+    return f"objective {value:,.7g}"
 
 
 def recovery(problem: tuple[Matrix, Matrix], answer: tuple[Matrix, Matrix]) -> str:
@@ -87,7 +87,7 @@ def cases(data: Path | None) -> Iterator[Case]:
     yield Case(
         "`robust_pca(M, rank=50)`, the same",
         partial(planted, 1000, 50),
-        {"proxkit": lambda p: lambda: parts(pk.robust_pca(p[0], 50)), "rpca": rpca_given_rank},
+        {"proxkit": lambda p: lambda: parts(pk.robust_pca(p[0], 50)), "rpca": lambda p: rpca_given_rank(p[0], 50)},
         recovery,
         6,
     )

@@ -76,12 +76,26 @@ def as_parameter(value: Any, name: str) -> Any:
     return as_float(value, name)
 
 
-def as_mask(value: Any, name: str) -> NDArray[np.bool_]:
-    """An array of booleans, also from ones and zeros."""
+def as_mask(value: Any, name: str) -> NDArray[Any]:
+    """An array of booleans, or of ones and zeros."""
     array = as_real(value, name)
-    if array.dtype.kind != "b" and not ((array == 0) | (array == 1)).all():
-        raise ValueError(f"{name} must hold only True and False, or 1 and 0")
-    return array.astype(np.bool_, copy=False)
+    if array.dtype.kind != "b":
+        # In runs, since it may be a memory map.
+        runs: Any = np.nditer(array, ["external_loop", "buffered", "zerosize_ok"], buffersize=2**16)
+        if not all(((run == 0) | (run == 1)).all() for run in runs):
+            raise ValueError(f"{name} must hold only True and False, or 1 and 0")
+    return array
+
+
+def by_rows(sparse: Any, name: str) -> Any:
+    """A CSR copy of a SciPy sparse matrix. SciPy's own conversions trust the indices."""
+    copy = sparse.copy()
+    if sparse.format in ("csr", "csc", "bsr"):
+        try:
+            copy.check_format(full_check=True)
+        except ValueError as error:
+            raise ValueError(f"{name} is malformed: {error}") from None
+    return copy.tocsr()
 
 
 def as_number(value: Any, name: str) -> float:

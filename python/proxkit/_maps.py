@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Floats, as_count, as_float, is_sparse
+from ._arrays import Floats, as_count, as_float, by_rows, is_sparse
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -59,7 +59,7 @@ def describe(value: Any, name: str) -> tuple[str, Any]:
         return "operator", (shape, tuple(getattr(value, "dimsd", shape[:1])))
     if shape[1] > np.iinfo(np.uint32).max:
         raise ValueError(f"{name} has too many columns: {shape[1]}")
-    rows = value.tocsr()
+    rows = by_rows(value, name)
     starts, columns = rows.indptr.astype(np.uintp), rows.indices[: rows.nnz].astype(np.uint32)
     return "sparse", (shape[1], starts, columns, as_float(rows.data[: rows.nnz], name))
 

@@ -4,13 +4,13 @@ import copy
 import mmap
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import Floats, as_float, as_mask, as_real, float_type, is_sparse
+from ._arrays import Floats, as_float, as_mask, as_real, by_rows, float_type, is_sparse
 from ._labels import (
     ColumnNames,
     FrameLabels,
@@ -26,12 +26,15 @@ from ._stored import Stored
 Shape: TypeAlias = tuple[int, int]
 
 
-class Dense(NamedTuple):
-    """Entries of any type, as unsigned integers of their size and NumPy's code for the type."""
+# Entries of any type, as unsigned integers of their size and NumPy's code for the type.
+Coded: TypeAlias = tuple[NDArray[Any], str]
 
-    bits: NDArray[Any]
-    code: str
-    observed: NDArray[np.bool_] | None
+
+class Dense(NamedTuple):
+    """A NumPy array, and masks that are zero at its missing cells."""
+
+    cells: Coded
+    masks: list[Coded]
     streamed: bool
 
 
@@ -71,12 +74,14 @@ class Matrix(Stored):
 
     Attributes:
         cells: A NumPy array, a SciPy sparse array in CSR, CSC or COO format, or a Dask array.
-        observed: The mask of a NumPy array.
+        observed: For a NumPy array, a mask that is zero at missing cells.
+        hidden: For a NumPy array, a mask that is true at missing cells.
     """
 
     cells: Any
-    observed: NDArray[np.bool_] | None = None
+    observed: NDArray[Any] | None = None
     labels: Labels = None
+    hidden: NDArray[np.bool_] | None = None
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -102,9 +107,9 @@ class Matrix(Stored):
     def form(self) -> Form:
         cells = self.cells
         if isinstance(cells, np.ndarray):
-            return Dense(
-                cells.view(f"u{cells.itemsize}"), cells.dtype.str, self.observed, self.streamed
-            )
+            masks = [] if self.observed is None else [_coded(self.observed)]
+            masks += [] if self.hidden is None else [(self.hidden.view("u1"), "|!b1")]
+            return Dense(_coded(cells), masks, self.streamed)
         if self.lazy:
             from .dask import scatter
 
@@ -121,8 +126,9 @@ class Matrix(Stored):
         """A run of the rows, without labels."""
         if rows == slice(None):
             return self
-        cells = self.cells.tocsr() if is_sparse(self.cells) else self.cells
-        return Matrix(cells[rows], None if self.observed is None else self.observed[rows])
+        cells = by_rows(self.cells, "X") if is_sparse(self.cells) else self.cells
+        observed, hidden = (m if m is None else m[rows] for m in (self.observed, self.hidden))
+        return Matrix(cells[rows], observed, hidden=hidden)
 
     def kept(self) -> "Matrix":
         """One that does not change when the caller edits an array in memory."""
@@ -130,10 +136,16 @@ class Matrix(Stored):
         def own(array: Any) -> Any:
             if _is_mapped(array) or _is_dask(array):
                 return array
-            # copy.copy keeps an array's memory order, but shares a sparse matrix's entries.
-            return array.copy() if is_sparse(array) else copy.copy(array)
+            if not isinstance(array, np.ndarray):
+                return copy.deepcopy(array)
+            distinct = array[tuple(slice(None if step else 1) for step in array.strides)].copy("K")
+            return np.broadcast_to(distinct, array.shape)
 
-        return replace(self, cells=own(self.cells), observed=own(self.observed))
+        return Matrix(own(self.cells), own(self.observed), self.labels, own(self.hidden))
+
+
+def _coded(array: NDArray[Any]) -> Coded:
+    return array.view(f"u{array.itemsize}"), array.dtype.str
 
 
 def _is_mapped(array: object) -> bool:
@@ -184,32 +196,35 @@ def _require_matrix(cells: Any, name: str) -> None:
 
 def _from_dense(value: Any, name: str, observed: Any) -> Matrix:
     labels = FrameLabels(value.columns, value.index) if is_frame(value) else None
-    masks: list[Any] = []
+    hidden = None
     if labels or is_frame(value, "polars"):
         cells = frame_values(value, name)
     elif isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "biuf":
         cells = np.asarray(value.data)
-        masks += [] if value.mask is np.ma.nomask else [~value.mask]
+        hidden = None if value.mask is np.ma.nomask else value.mask
     else:
         cells = as_real(value, name)
     _require_matrix(cells, name)
-    if cells.itemsize > 8 or not cells.flags.aligned:
-        if Matrix(cells).streamed:
-            raise TypeError(f"a memory-mapped {name} must be aligned, with at most 8 bytes a cell")
-        cells = cells.astype(float_type(cells.dtype))
     if observed is not None:
         if labels and is_frame(observed):
             observed = labels.align(observed, "observed")
             observed = (
                 observed if observed.index.equals(labels.index) else observed.reindex(labels.index)
             )
-        masks.append(as_mask(observed, "observed"))
-        if masks[-1].shape != cells.shape:
-            raise ValueError(f"observed must have shape {cells.shape}, got {masks[-1].shape}")
+        observed = _readable(as_mask(observed, "observed"), "observed")
+        if observed.shape != cells.shape:
+            raise ValueError(f"observed must have shape {cells.shape}, got {observed.shape}")
     names = ColumnNames(list(value.columns)) if is_frame(value, "polars") else None
-    return Matrix(
-        cells, masks[0] & masks[1] if len(masks) == 2 else next(iter(masks), None), labels or names
-    )
+    return Matrix(_readable(cells, name), observed, labels or names, hidden)
+
+
+def _readable(array: NDArray[Any], name: str) -> NDArray[Any]:
+    """The array, or a copy if the core could not read it in place."""
+    if array.itemsize <= 8 and array.flags.aligned:
+        return array
+    if _is_mapped(array):
+        raise TypeError(f"a memory-mapped {name} must be aligned, with at most 8 bytes a cell")
+    return array.astype(float_type(array.dtype))
 
 
 def _stored_entries(value: Any, name: str) -> Any:

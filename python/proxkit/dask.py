@@ -16,16 +16,24 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.array.core import slices_from_chunks
-from dask.base import get_scheduler, persist
+from dask.base import compute, get_scheduler, persist
 from dask.delayed import delayed
 
-from ._arrays import float_type, is_sparse
+from ._arrays import by_rows, float_type, is_sparse
 from ._core import _BlockState, _merge_summaries
 from ._matrix import Matrix, Remote, read_matrix
 from ._product import Product, Rule, check_dense_out
 
 # Summaries merged by one task.
 _FAN_IN = 8
+# About what a scheduler holds for one block in one pass, and what a row's state takes.
+_TASK_BYTES, _STATE_BYTES = 10_000, 500
+# A shorter lineage is not worth cutting.
+_LINEAGE_BYTES = 100_000_000
+
+
+def _on_cluster(array: Any) -> bool:
+    return hasattr(get_scheduler(collections=[array]), "__self__")
 
 
 def _row_blocks(array: Any) -> tuple[list[Any], list[slice]]:
@@ -37,13 +45,16 @@ def _row_blocks(array: Any) -> tuple[list[Any], list[slice]]:
         tall = tall.rechunk({0: "auto", 1: -1})
     ranges = [slice(*ends) for ends in pairwise(accumulate(tall.chunks[0], initial=0))]
     pairs = zip(tall.to_delayed().ravel(), ranges, strict=True)
-    kept = [(delayed(_prepared)(block), rows) for block, rows in pairs if rows.stop > rows.start]
-    return [block for block, _ in kept], [rows for _, rows in kept]
+    kept = [(block, rows) for block, rows in pairs if rows.stop > rows.start]
+    blocks = [delayed(_prepared)(b, (rows.stop - rows.start, tall.shape[1])) for b, rows in kept]
+    return blocks, [rows for _, rows in kept]
 
 
-def _prepared(block: Any) -> Any:
+def _prepared(block: Any, shape: tuple[int, int]) -> Any:
+    if block.shape != shape:
+        raise ValueError(f"a Dask block has shape {block.shape}, but its chunks say {shape}")
     # Once, so that no pass has to sort the entries by row.
-    return block.tocsr() if is_sparse(block) and block.format == "csc" else block
+    return by_rows(block, "X") if is_sparse(block) and block.format == "csc" else block
 
 
 def _serve(request: bytes, block: Any, first_row: int, state: _BlockState | None) -> Any:
@@ -58,11 +69,17 @@ def scatter(array: Any) -> Remote:
     """The array as the core sees a cluster, for one run."""
     blocks, ranges = _row_blocks(array)
     # A cluster can spill what it holds. A local scheduler cannot, so it reads each block anew.
-    if hasattr(get_scheduler(collections=[array]), "__self__"):
+    if remote := _on_cluster(array):
         blocks = list(persist(*blocks))
     states: list[Any] = [None] * len(blocks)
+    lineage = 0
 
     def run_pass(request: bytes) -> bytes:
+        nonlocal lineage
+        # A scheduler keeps every past pass, to rebuild a lost state. Make it keep the states instead.
+        lineage += len(request) + _TASK_BYTES * len(blocks)
+        if remote and lineage > max(_LINEAGE_BYTES, _STATE_BYTES * max(array.shape)):
+            states[:], lineage = (delayed(state, traverse=False) for state in compute(*states)), 0
         shared = delayed(request, traverse=False)
         work = zip(blocks, ranges, states, strict=True)
         served = [delayed(_serve)(shared, block, rows.start, state) for block, rows, state in work]
@@ -97,6 +114,10 @@ def render(product: Product, rule: Rule, array: Any, uses_data: bool) -> Any:
 def store(lazy: Any, out: Any) -> Any:
     """Writes `lazy` to `out` block by block, from this process: a worker would write to a copy."""
     check_dense_out(out, lazy.shape, None)
-    for block, place in zip(lazy.to_delayed().flat, slices_from_chunks(lazy.chunks), strict=True):
+    if not _on_cluster(lazy):
+        da.store(lazy, out, lock=False, scheduler="threads")
+        return out
+    held = lazy.persist()
+    for block, place in zip(held.to_delayed().flat, slices_from_chunks(lazy.chunks), strict=True):
         out[place] = block.compute()
     return out

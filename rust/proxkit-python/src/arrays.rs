@@ -1,5 +1,6 @@
 //! NumPy arrays and tuples of them, to and from the core's flat variables.
 
+use ndarray::Dimension;
 use numpy::prelude::*;
 use numpy::{PyArrayDyn, PyReadonlyArrayDyn, PyUntypedArray};
 use proxkit::Real;
@@ -77,7 +78,7 @@ impl<'py> Arrays<'py> {
         let flat = match self.alone() {
             Some(array) => contiguous(array)?,
             None => {
-                let flat = uninitialised::<T>(self.py, &self.layout);
+                let flat = uninitialised::<T>(self.py, &self.layout)?;
                 let mut writer = flat.try_readwrite()?;
                 let mut rest = writer.as_slice_mut()?;
                 for leaf in &self.leaves {
@@ -163,14 +164,20 @@ fn contiguous<'py, T: Element>(
 pub fn uninitialised<'py, T: Element>(
     py: Python<'py>,
     layout: &Layout,
-) -> Bound<'py, PyArrayDyn<T>> {
+) -> PyResult<Bound<'py, PyArrayDyn<T>>> {
+    const SURELY_GRANTED: usize = 1 << 17;
     let shape = match layout {
         Layout::Array(shape) => shape.clone(),
         Layout::Tuple(_) => ndarray::IxDyn(&[layout.size()]),
     };
+    if layout.size() > SURELY_GRANTED {
+        // `PyArray::new` is quicker, but panics where this raises `MemoryError`.
+        let arguments = (shape.slice(), numpy::dtype::<T>(py));
+        return Ok(py.import("numpy")?.call_method1("empty", arguments)?.cast_into()?);
+    }
     // SAFETY: every bit pattern is a float, and callers fill the array before Python sees it.
     // Zeroing it first would cost as much as an entrywise prox.
-    unsafe { PyArrayDyn::new(py, shape, false) }
+    Ok(unsafe { PyArrayDyn::new(py, shape, false) })
 }
 
 /// Views of the one-dimensional `flat` in the structure of `layout`.
@@ -197,7 +204,7 @@ pub fn to_python<'py, T: Element>(
     py: Python<'py>,
     variable: View<T>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let flat = uninitialised::<T>(py, variable.layout);
+    let flat = uninitialised::<T>(py, variable.layout)?;
     vector::copy(flat.try_readwrite()?.as_slice_mut()?, variable.data);
     match variable.layout {
         Layout::Array(_) => Ok(flat.into_any()),

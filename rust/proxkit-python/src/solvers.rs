@@ -88,7 +88,7 @@ fn solve_in<'py, T: Precision>(
         splits = false;
         forward_backward(&functions[0], &functions[1], x0, options)
     })?;
-    let x = uninitialised::<T>(py, &start.layout);
+    let x = uninitialised::<T>(py, &start.layout)?;
     x.try_readwrite()?.as_slice_mut()?.copy_from_slice(&solution.x.data);
     let (y, step) = splits.then(|| (dual.y.into_pyarray(py).into_any(), dual.step)).unzip();
     Ok((start.like(x)?, y, step.flatten(), report_parts(&solution.report)))

@@ -49,7 +49,8 @@ fn call_in<'py, T: Precision>(
         return None;
     }
     let layout = &Layout::array(x.shape());
-    let (result, work) = (uninitialised::<T>(x.py(), layout), &mut Workspace::without_value());
+    let (result, work) =
+        (uninitialised::<T>(x.py(), layout).ok()?, &mut Workspace::without_value());
     #[allow(unsafe_code)]
     // SAFETY: the result is new, and the check above leaves no Python code to change the input.
     let (data, output) = unsafe { (array.as_slice().ok()?, result.as_slice_mut().ok()?) };

@@ -73,7 +73,7 @@ fn into_new<'py, T: Element>(
     x: &Arrays<'py>,
     write: impl FnOnce(View<T>, &mut [T]) -> proxkit::Result<f64> + Send,
 ) -> PyResult<(f64, Object<'py>)> {
-    let (entries, result) = (x.flat::<T>()?, uninitialised::<T>(x.py, &x.layout));
+    let (entries, result) = (x.flat::<T>()?, uninitialised::<T>(x.py, &x.layout)?);
     let view = View { layout: &x.layout, data: entries.as_slice()? };
     #[allow(unsafe_code)]
     // SAFETY: the array was made above, so nothing else refers to it.

@@ -15,10 +15,9 @@ pub type Recipe<'a> = Box<dyn FnOnce() -> proxkit::Result<Data<'a>> + Send + 'a>
 
 pub enum Matrix<'py> {
     Dense {
-        /// The entries as unsigned integers of their size, and NumPy's code for their true type.
-        bits: Bits<'py>,
-        code: String,
-        observed: Option<PyReadonlyArray2<'py, bool>>,
+        cells: Coded<'py>,
+        /// Each is zero at missing cells.
+        masks: Vec<Coded<'py>>,
         streamed: bool,
     },
     Compressed {
@@ -47,10 +46,9 @@ impl<'py> FromPyObject<'_, 'py> for Matrix<'py> {
     /// Each form is a named tuple, with the fields of its variant in order.
     fn extract(form: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         match &*form.get_type().name()?.to_cow()? {
-            "Dense" => form.extract().map(|(bits, code, observed, streamed)| Self::Dense {
-                bits,
-                code,
-                observed,
+            "Dense" => form.extract().map(|(cells, masks, streamed)| Self::Dense {
+                cells,
+                masks,
                 streamed,
             }),
             "Compressed" => form.extract().map(|(shape, starts, positions, values, by_columns)| {
@@ -70,6 +68,9 @@ impl<'py> FromPyObject<'_, 'py> for Matrix<'py> {
         }
     }
 }
+
+/// Entries as unsigned integers of their size, and NumPy's code for their true type.
+type Coded<'py> = (Bits<'py>, String);
 
 #[derive(FromPyObject)]
 pub enum Bits<'py> {
@@ -103,7 +104,7 @@ impl Cluster for Scheduler {
 }
 
 /// Reads each entry's bits as the type that `code`, such as "<f4" or "|u1", names.
-fn decoded<'a>(bits: &'a Bits<'_>, code: &str) -> PyResult<Data<'a>> {
+fn decoded<'a>((bits, code): &'a Coded<'_>) -> PyResult<Data<'a>> {
     let swapped = code.starts_with(if cfg!(target_endian = "little") { '>' } else { '<' });
     macro_rules! by_code {
         ($($name:literal $size:ident $single:literal $decode:expr;)+) => {
@@ -127,22 +128,18 @@ fn decoded<'a>(bits: &'a Bits<'_>, code: &str) -> PyResult<Data<'a>> {
         "u2" Two false <f64 as From<u16>>::from;
         "u1" One false <f64 as From<u8>>::from;
         "b1" One false |bits: u8| f64::from(bits.min(1));
+        // The mask of a masked array, which is true at missing cells.
+        "!b1" One false |bits: u8| f64::from(bits == 0);
     }
 }
 
 impl Matrix<'_> {
     pub fn recipe(&self) -> PyResult<Recipe<'_>> {
         Ok(match self {
-            Self::Dense { bits, code, observed, streamed } => {
-                let data = decoded(bits, code)?;
-                let (data, observed) = (
-                    if *streamed { data.streamed() } else { data },
-                    observed.as_ref().map(|mask| mask.as_array()),
-                );
-                Box::new(move || match observed {
-                    Some(observed) => data.observed(observed),
-                    None => Ok(data),
-                })
+            Self::Dense { cells, masks, streamed } => {
+                let data = if *streamed { decoded(cells)?.streamed() } else { decoded(cells)? };
+                let masks = masks.iter().map(decoded).collect::<PyResult<Vec<_>>>()?;
+                Box::new(move || masks.into_iter().try_fold(data, Data::observed))
             }
             &Self::Compressed { shape, ref starts, ref positions, ref values, by_columns } => {
                 let (starts, positions) = (starts.as_slice()?, positions.as_slice()?);

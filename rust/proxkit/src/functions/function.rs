@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use super::kernels::whole;
 use super::{InOut, Layout, Step, View, Workspace};
+use crate::linalg::vector;
 use crate::runtime::memory;
 use crate::{Error, Real, Result};
 
@@ -252,6 +254,15 @@ impl<T: Real> dyn Function<T> + '_ {
     pub fn fresh_prox(&self, x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
         self.check(x.layout())?;
         step.check(x.layout())?;
-        self.write_prox(x, step, work)
+        if self.properties().intersects(Properties::REFUSES_FIRST | Properties::OPAQUE) {
+            return self.write_prox(x, step, work);
+        }
+        // A rule's change of variable can overflow, which shows only in the result.
+        x.apart(&mut Workspace::default(), |x, out, _| {
+            let value = self.write_prox(InOut::new(x, out), step, work)?;
+            let overflowed = vector::first_non_finite(out).is_some()
+                && vector::first_non_finite(x.data).is_none();
+            if overflowed { Err(whole::overflow::<T>()) } else { Ok(value) }
+        })
     }
 }

@@ -17,11 +17,15 @@ pub struct Parameter {
     layout: Layout,
     wide: Arc<Vec<f64>>,
     narrow: Arc<OnceLock<Vec<f32>>>,
+    /// Whether a finite entry turns infinite in `f32`, and that matters.
+    overflows: bool,
 }
 
 impl Parameter {
     fn new(layout: Layout, entries: Vec<f64>) -> Self {
-        Self { name: "the parameter", layout, wide: Arc::new(entries), narrow: Arc::default() }
+        let overflows = entries.iter().any(|&x| x.is_finite() && (x as f32).is_infinite());
+        let (wide, narrow) = (Arc::new(entries), Arc::default());
+        Self { name: "the parameter", layout, wide, narrow, overflows }
     }
 
     /// Its structure; an array of no dimensions for one number.
@@ -56,6 +60,11 @@ impl Parameter {
     /// The same numbers, called `argument` in errors.
     pub fn named(self, argument: &'static str) -> Self {
         Self { name: argument, ..self }
+    }
+
+    /// The same numbers as bounds, for which one too large to hold is as good as infinite.
+    pub(super) fn bounding(self) -> Self {
+        Self { overflows: false, ..self }
     }
 
     /// Refuses the first entry for which `holds` is false, naming its cell.
@@ -105,6 +114,17 @@ impl Parameter {
     /// Refuses a variable that it does not have one number for, or one for each entry of.
     pub fn check(&self, x: &Layout) -> Result<()> {
         if self.scalar().is_some() { Ok(()) } else { self.check_each(x) }
+    }
+
+    /// [`check`](Self::check), which also refuses a precision that cannot hold the entries.
+    pub fn check_in<T: Real>(&self, x: &Layout) -> Result<()> {
+        if T::SINGLE && self.overflows {
+            return Err(Error::invalid(
+                "x",
+                "is float32, which cannot hold a parameter this large",
+            ));
+        }
+        self.check(x)
     }
 
     /// Refuses a variable that it does not have one number for each entry of.

@@ -3,7 +3,7 @@
 use ndarray::{ArrayBase, Data, Dimension};
 
 use super::{Blocks, Layout, Variable};
-use crate::error::positive;
+use crate::error::{positive, require};
 use crate::{Error, Real, Result};
 
 /// The γ in argmin f(z) + ‖z − x‖²/(2γ). Made from a number, a Rust array of steps, or a reference
@@ -43,10 +43,14 @@ impl<T: Real> Step<'_, T> {
         }
     }
 
-    /// Refuses steps that are not positive and finite, or do not match `layout`.
+    /// Refuses steps that are not positive and finite in `T`, or do not match `layout`.
     pub fn check(&self, layout: &Layout) -> Result<()> {
         match (self, layout) {
-            (Self::Uniform(step), _) => positive("step", *step).map(drop),
+            (Self::Uniform(step), _) => {
+                let step = positive("step", *step)?;
+                let held = !T::SINGLE || T::of(step).is_normal();
+                require("step", step, held, "within the range of float32, as x is").map(drop)
+            }
             (Self::PerBlock(steps), Layout::Tuple(blocks)) if steps.len() == blocks.len() => {
                 steps.iter().zip(blocks).try_for_each(|(step, block)| step.check(block))
             }

@@ -3,6 +3,7 @@
 use ndarray::{Array2, ArrayView2};
 
 use super::lapack::Tridiagonal;
+use super::orthonormal::is_orthonormal;
 use super::svd::require_finite;
 use super::{Real, vector};
 use crate::Result;
@@ -70,9 +71,10 @@ impl<T: Real> Symmetric<T> {
         let Some(reduced) = self.reduced.as_mut().filter(|_| count > 0) else {
             return Ok(Eigen { values: Vec::new(), vectors: Array2::zeros((n, 0)) });
         };
-        let (values, mut vectors) = suited_to((n, n), || match count * FEW <= n {
-            true => T::stemr(reduced, count).or_else(|_| T::stedc(reduced)),
-            false => T::stedc(reduced),
+        let (values, mut vectors) = suited_to((n, n), || {
+            let few = (count * FEW <= n).then(|| T::stemr(reduced, count).ok()).flatten();
+            // Where its range cuts through a cluster, MRRR can return wrong vectors without an error.
+            few.filter(|(_, vectors)| orthonormal(vectors, n)).map_or_else(|| T::stedc(reduced), Ok)
         })?;
         let skipped = values.len() - count;
         let kept = &mut vectors[skipped * n..];
@@ -84,6 +86,12 @@ impl<T: Real> Symmetric<T> {
     fn falling(&self, rising: &[T]) -> Vec<f64> {
         rising.iter().rev().map(|value| value.wide() / self.scale).collect()
     }
+}
+
+/// Whether these vectors of length `n`, one after another, are orthonormal.
+fn orthonormal<T: Real>(vectors: &[T], n: usize) -> bool {
+    let rows = ArrayView2::from_shape((vectors.len() / n, n), vectors).expect("whole vectors");
+    is_orthonormal(rows.t(), if T::SINGLE { 1e-5 } else { 1e-12 })
 }
 
 /// All eigenpairs of a finite symmetric matrix.

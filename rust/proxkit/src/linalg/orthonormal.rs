@@ -51,6 +51,14 @@ pub fn orthonormalize<T: Real>(block: ArrayView2<T>, random: &mut Random) -> Res
     Ok(svd::thin(basis.view())?.u)
 }
 
+/// Whether every entry of BᵀB is within `tolerance` of the identity's.
+pub fn is_orthonormal<T: Real>(block: ArrayView2<T>, tolerance: f64) -> bool {
+    let near = |((i, j), entry): ((usize, usize), &T)| {
+        (entry.wide() - f64::from(i == j)).abs() <= tolerance
+    };
+    gram(block).indexed_iter().all(near)
+}
+
 /// The thin SVD of a tall block: an orthonormal basis, then LAPACK on a square matrix.
 pub fn tall_svd<T: Real>(block: ArrayView2<T>, random: &mut Random) -> Result<Svd<T>> {
     let basis = orthonormalize(block, random)?;

@@ -1,6 +1,7 @@
 //! The low-rank part of new rows: for each, a small robust ridge regression on the fit's V.
 
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
+use serde::{Deserialize, Serialize};
 
 use super::passes::quantile;
 use super::{Data, Loss, Product};
@@ -16,7 +17,7 @@ const MAX_STEPS: usize = 60;
 const CLIP_DECAY: f64 = 0.2;
 
 /// What a fit's objective asks of one row x: min Σ loss(x − V·a) + ½ Σ ridgeⱼ·aⱼ² over a.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RowObjective {
     /// The loss on each observed cell.
     pub loss: Loss,
@@ -82,8 +83,20 @@ impl RowObjective {
         Ok((scores, known))
     }
 
+    /// Its value for `values` on `design`, at these coefficients.
+    pub(super) fn cost(&self, design: ArrayView2<f64>, values: &[f64], at: ArrayView1<f64>) -> f64 {
+        let misfit: f64 =
+            design.dot(&at).iter().zip(values).map(|(fit, x)| self.loss.value(x - fit)).sum();
+        misfit + 0.5 * (&self.ridge * &at).dot(&at)
+    }
+
     /// The best coefficients for `values` on `design`, whose Gram matrix is `inner`.
-    fn solve(&self, design: ArrayView2<f64>, inner: &Array2<f64>, values: &[f64]) -> Array1<f64> {
+    pub(super) fn solve(
+        &self,
+        design: ArrayView2<f64>,
+        inner: &Array2<f64>,
+        values: &[f64],
+    ) -> Array1<f64> {
         let scale = unit_scale::<f64>(max_abs(values));
         let residuals: Array1<f64> = values.iter().map(|value| value * scale).collect();
         let loss: Loss = self.loss.times(scale);

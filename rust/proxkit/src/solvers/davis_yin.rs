@@ -67,7 +67,8 @@ fn minimise<T: Real>(
     let mut method = DavisYin { next: x.clone(), w: y.clone(), x, y, f, g, h, relaxation };
     let defaults = setup::defaults::<T>(properties);
     let defaults = Defaults { required: defaults.required * 10.0, patience: 100, ..defaults };
-    splitting::run(&mut method, (stepper, convex), dual, options, defaults)
+    let timidity = setup::timidity(&functions, options);
+    splitting::run(&mut method, (stepper, convex, timidity), dual, options, defaults)
 }
 
 struct DavisYin<'a, T> {

@@ -32,6 +32,11 @@ pub trait Rule {
         None
     }
 
+    /// A measure that is enough however fast the progress, if noise makes more digits worthless.
+    fn enough(&self) -> f64 {
+        0.0
+    }
+
     /// Why further steps cannot reach the goal, if the last confirmation showed that.
     fn blocked(&self) -> Option<Status> {
         None
@@ -132,7 +137,7 @@ pub fn run(rule: &mut dyn Rule, options: &Options, defaults: Defaults) -> Result
             () => None,
         };
 
-        let goal = target.goal(required);
+        let goal = target.goal(required).max(rule.enough().min(required));
         let hopeful = progress.measure <= goal && iteration >= target.backoff.0;
         let watched = options.callback.is_some() && progress.gap.is_some();
         let mut confirmed =

@@ -30,8 +30,13 @@ impl<T: Real> Point<T> {
     /// A first step where no Lipschitz constant is known. For a quadratic with minimum 0 it is at
     /// least 1/Lipschitz, in any units.
     pub fn guess_step(&self) -> f64 {
+        self.shown_step().unwrap_or(1.0)
+    }
+
+    /// That step, unless the loss or the gradient is 0 here.
+    pub fn shown_step(&self) -> Option<f64> {
         let slope = vector::norm(&self.gradient);
-        Some(2.0 * (self.loss.abs() / slope) / slope).filter(|step| step.is_normal()).unwrap_or(1.0)
+        Some(2.0 * (self.loss.abs() / slope) / slope).filter(|step| step.is_normal())
     }
 
     /// Whether f curves by at most 1/`step` between here and `to`.
@@ -113,10 +118,12 @@ impl<'a, T: Real> Oracle<'a, T> {
     }
 }
 
-/// A function that refuses an iterate gone infinite has seen a divergence, not a bad call.
+/// A function that refuses an iterate gone infinite, or nearly, has seen a divergence, not a bad call.
 fn excusing_overflow<T: Real>(result: Result<f64>, x: &[T]) -> Result<f64> {
+    let huge = 1e-6 * T::max_value().wide();
+    let gone = || vector::first_non_finite(x).is_some() || vector::max_abs(x) > huge;
     match result {
-        Err(Error::Invalid { .. }) if vector::first_non_finite(x).is_some() => Ok(f64::NAN),
+        Err(Error::Invalid { .. }) if gone() => Ok(f64::NAN),
         result => result,
     }
 }

@@ -38,6 +38,11 @@ pub fn primal_dual<T: Real, X: Blocks<T>>(
         check_columns(a, "A", start.layout).map_err(|error| error.renaming("x", "x0"))?;
         let image_layout = image_layout(h, a)?;
         let [mut f, mut g] = [f, g].map(|function| Oracle::new(function, start.layout, options));
+        if options.step.is_none() && has_plain_prox(&f) && vanishes(&mut g, start.data)? {
+            // A gradient holds τ below 1/Lipschitz, where a faint h wants it far longer.
+            std::mem::swap(&mut f, &mut g);
+        }
+        let timidity = setup::timidity(&[f.function, g.function], options);
         let (x, y) = (f.start(start.data)?, dual.multipliers(a.dim().0)?);
         let norm = Some(maps::norm(a)?).filter(|&norm| norm > 0.0).unwrap_or(1.0);
         let hint = dual.step.map_or_else(|| first_step([&mut f, &mut g], &x.at), Ok)?;
@@ -68,8 +73,23 @@ pub fn primal_dual<T: Real, X: Blocks<T>>(
         let required = defaults.required.max(if T::SINGLE { 1e-4 } else { 1e-5 });
         let defaults =
             Defaults { required, patience: 200, max_iter: 2 * defaults.max_iter, ..defaults };
-        splitting::run(&mut method, (stepper, convex), dual, options, defaults)
+        splitting::run(&mut method, (stepper, convex, timidity), dual, options, defaults)
     })
+}
+
+/// Whether a curved `f` has a prox that costs about what its gradient does.
+fn has_plain_prox<T: Real>(f: &Oracle<T>) -> bool {
+    f.properties.contains(Properties::PROX | Properties::CONVEX | Properties::ENTRYWISE)
+        && !f.properties.contains(Properties::OPAQUE)
+        && f.curvature().is_some_and(|curvature| curvature > 0.0)
+}
+
+/// Whether `g` is 0 everywhere.
+fn vanishes<T: Real>(g: &mut Oracle<T>, x: &[T]) -> Result<bool> {
+    if !g.properties.contains(Properties::GRADIENT) || g.curvature() != Some(0.0) {
+        return Ok(false);
+    }
+    g.start(x).map(|point| point.loss == 0.0 && vector::max_abs(&point.gradient) == 0.0)
 }
 
 struct PrimalDual<'a, T> {
@@ -155,6 +175,10 @@ impl<T: Real> Splitting<T> for PrimalDual<'_, T> {
         let (sizes, exchange) =
             ([self.sizes[0], step * self.sizes[1]], step.sqrt() / dual_step.sqrt());
         Ok(Advance { objective, residuals, sizes, exchange })
+    }
+
+    fn has_two_residuals(&self) -> bool {
+        true
     }
 
     fn iterates(&self) -> [&[T]; 2] {

@@ -36,25 +36,43 @@ pub fn solve<T: Real, X: Blocks<T>>(
     Ok(Solution { x: x0.holding(x), report })
 }
 
+/// How many times shorter a given step is than `functions` allow: short steps are no sign of the end.
+pub fn timidity<T: Real>(functions: &[&dyn Function<T>], options: &Options) -> f64 {
+    let Some(step) = options.step else { return 1.0 };
+    let curvature = functions.iter().filter_map(|f| f.lipschitz()).fold(0.0, f64::max);
+    if curvature > 0.0 { (curvature * step).recip().max(1.0) } else { 1.0 }
+}
+
+/// The least measure that so timid a step can show, since rounding swallows a shorter move.
+pub fn resolution<T: Real>(timidity: f64) -> f64 {
+    (0.25 * T::EPS * (timidity - 1.0)).min(1.0)
+}
+
 /// Turns the length of a proximal gradient step into a scale-free measure.
 pub struct Gauge {
-    /// How many times shorter a given step is than f allows: short steps are no sign of the end.
     timidity: f64,
     /// Lengths below this are rounding errors of the start.
     negligible: f64,
+    longest: f64,
 }
 
 impl Gauge {
     pub fn new<T: Real>(f: &Oracle<T>, start: &Point<T>, step: f64, options: &Options) -> Self {
-        let curvature = options.step.and_then(|_| f.function.lipschitz()).filter(|&l| l > 0.0);
         Self {
-            timidity: curvature.map_or(1.0, |l| (l * step).recip().max(1.0)),
+            timidity: timidity(&[f.function], options),
+            longest: 0.0,
             negligible: T::EPS * vector::norm(&start.at).max(step * vector::norm(&start.gradient)),
         }
     }
 
-    /// A step's length as a share of the iterate's.
-    pub fn relative<T: Real>(&self, stride: f64, x: &[T]) -> f64 {
-        self.timidity * stride / vector::norm(x).max(self.negligible).max(f64::MIN_POSITIVE)
+    /// A step's length as a share of the iterate's, or 1 while the steps have yet to shorten: far out
+    /// on a faint slope they are short beside the iterate, and say nothing of the way left.
+    pub fn relative<T: Real>(&mut self, stride: f64, x: &[T]) -> f64 {
+        let size = vector::norm(x).max(self.negligible).max(f64::MIN_POSITIVE);
+        self.longest = self.longest.max(stride);
+        if stride > 4.0 * T::EPS * size && stride + 4.0 * T::EPS * size > 0.99 * self.longest {
+            return 1.0;
+        }
+        self.timidity * stride / size + resolution::<T>(self.timidity)
     }
 }

@@ -7,7 +7,7 @@
 
 use super::driver::{self, Defaults, Progress, Rule};
 use super::stepper::Stepper;
-use super::{Options, Report};
+use super::{Options, Report, setup};
 use crate::linalg::vector;
 use crate::{Error, Real, Result};
 
@@ -17,6 +17,10 @@ const MAX_FACTOR: f64 = 8.0;
 const RUSH: usize = 400;
 /// A shorter window has no mean worth trying.
 const LEAST_WINDOW: usize = 12;
+/// A lagging dual residual lengthens the step from this iteration on, once the means have lost in so
+/// many windows running. While they win, the iterates circle, and the two residuals take turns.
+const LIFT_FROM: usize = 200;
+const LIFT_DEFEATS: usize = 3;
 /// How often a step that seems to do nothing is tried a thousand times longer.
 const PROBES: usize = 16;
 
@@ -67,14 +71,25 @@ impl Advance {
         self.residuals[0].hypot(self.residuals[1])
     }
 
-    /// The larger residual as a share of its own variable, or of the other if its own tends to 0.
-    fn stationarity<T: Real>(&self) -> f64 {
+    /// Each residual as a share of its own variable, or of the other if its own tends to 0.
+    fn shares<T: Real>(&self) -> [f64; 2] {
         let floor = (if T::SINGLE { 1e-1 } else { 1e-4 }) * self.sizes[0].max(self.sizes[1]);
         let share = |i: usize| {
             self.residuals[i]
                 / self.sizes[i].max(floor).max(self.residuals[i]).max(f64::MIN_POSITIVE)
         };
-        share(0).max(share(1))
+        [share(0), share(1)]
+    }
+
+    fn stationarity<T: Real>(&self) -> f64 {
+        let [primal, dual] = self.shares::<T>();
+        primal.max(dual)
+    }
+
+    /// The move as a share of x, had the step been `timidity` times longer.
+    fn full_stride<T: Real>(&self, timidity: f64) -> f64 {
+        let size = (self.sizes[0] / timidity).max(self.sizes[1]).max(f64::MIN_POSITIVE);
+        (self.residuals[1] / size + setup::resolution::<T>(timidity)).min(1.0)
     }
 }
 
@@ -82,6 +97,10 @@ impl Advance {
 pub trait Splitting<T> {
     /// Moves both, unless they would overflow.
     fn advance(&mut self, stepper: &mut Stepper) -> Result<Advance>;
+    /// Whether the two residuals are measured apart, so that their ratio says something.
+    fn has_two_residuals(&self) -> bool {
+        false
+    }
     /// x and y.
     fn iterates(&self) -> [&[T]; 2];
     /// Sets x and y.
@@ -93,7 +112,7 @@ pub trait Splitting<T> {
 /// Runs `method`, and leaves its multipliers and its step in `dual`. Means are tried if it is `convex`.
 pub fn run<T: Real>(
     method: &mut dyn Splitting<T>,
-    (stepper, convex): (Stepper, bool),
+    (stepper, convex, timidity): (Stepper, bool, f64),
     dual: &mut Dual<T>,
     options: &Options,
     defaults: Defaults,
@@ -103,6 +122,8 @@ pub fn run<T: Real>(
         method,
         stepper,
         convex,
+        timidity,
+        defeats: 0,
         means: anchors.clone(),
         anchors,
         iteration: 0,
@@ -127,6 +148,9 @@ struct Windows<'a, T> {
     method: &'a mut dyn Splitting<T>,
     stepper: Stepper,
     convex: bool,
+    timidity: f64,
+    /// The windows since the means last won.
+    defeats: usize,
     /// The iterates at the start of the window, and their means over it.
     anchors: [Vec<T>; 2],
     means: [Vec<T>; 2],
@@ -149,8 +173,10 @@ impl<T: Real> Windows<'_, T> {
         self.method.jump(&self.means)?;
         let trial = self.method.advance(&mut self.stepper)?;
         if trial.residual() < last.residual() {
+            self.defeats = 0;
             return Ok(trial);
         }
+        self.defeats += 1;
         self.method.jump(&held).map(|()| last)
     }
 
@@ -159,6 +185,15 @@ impl<T: Real> Windows<'_, T> {
         let [primal, dual] = [0, 1].map(|i| vector::distance(iterates[i], &self.anchors[i]));
         let mut factor =
             (primal / (advance.exchange * dual)).sqrt().clamp(MAX_FACTOR.recip(), MAX_FACTOR);
+        if self.method.has_two_residuals()
+            && self.iteration >= LIFT_FROM
+            && self.defeats >= LIFT_DEFEATS
+        {
+            // A short step holds x still, which would pass for a reason to shorten it again.
+            let shares = advance.shares::<T>();
+            factor = (factor * (shares[1] / shares[0]).max(1.0).powf(0.25))
+                .clamp(MAX_FACTOR.recip(), MAX_FACTOR);
+        }
         if !self.convex && self.window.len() >= LEAST_WINDOW {
             // A nonconvex problem may cycle at the balanced step, and settles at a shorter one.
             let last = std::mem::replace(&mut self.last_measure, advance.stationarity::<T>());
@@ -208,7 +243,10 @@ impl<T: Real> Rule for Windows<'_, T> {
             self.tune(&advance);
         }
         self.objective = advance.objective;
-        let measure = advance.stationarity::<T>();
+        let mut measure = advance.stationarity::<T>();
+        if self.timidity > 1.0 {
+            measure = measure.max(advance.full_stride::<T>(self.timidity));
+        }
         let measure = if measure < 1e-2 && self.probes(&advance) { 1.0 } else { measure };
         Ok(Progress { objective: self.objective, gap: None, measure })
     }

@@ -74,7 +74,9 @@ pub fn first_step<T: Real, const N: usize>(oracles: [&mut Oracle<T>; N], x: &[T]
             return Ok(curvature.recip());
         }
         if oracle.properties.contains(Properties::QUADRATIC | Properties::HAS_MAP) {
-            return Ok(oracle.start(x)?.guess_step());
+            let shown = oracle.start(x)?.shown_step();
+            let step = shown.or_else(|| oracle.function.lipschitz().map(f64::recip));
+            return Ok(step.filter(|step| step.is_normal()).unwrap_or(1.0));
         }
     }
     Ok(1.0)

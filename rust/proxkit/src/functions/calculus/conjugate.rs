@@ -42,9 +42,16 @@ impl<T: Real> Conjugate<T> {
             let last = std::mem::replace(&mut value, vector::dot(y.data, x) - cost);
             let last_gain = std::mem::replace(&mut gain, value - last);
             size = size.max(value.abs());
-            let settled = gain < last_gain && gain <= T::EPS * size;
-            if miss <= membership::tolerance::<T>() * length || settled {
+            if miss <= membership::tolerance::<T>() * length {
                 return Ok(value);
+            }
+            if gain < last_gain && gain <= T::EPS * size {
+                // Exact steps never lower the value. If it falls while x still runs, then x has run
+                // along a flat direction of f until rounding swamped the cost.
+                let exact = !self.inner.properties().contains(Properties::ITERATIVE);
+                let fell = last > 0.0 && last_gain > 0.0 && gain < -0.01 * size;
+                let unbounded = exact && fell && miss > T::EPS.sqrt() * length;
+                return Ok(if unbounded { f64::INFINITY } else { value });
             }
             step *= GROWTH;
         }

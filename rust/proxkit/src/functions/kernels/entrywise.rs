@@ -27,7 +27,7 @@ pub fn properties(parameters: &[&Parameter]) -> Properties {
 macro_rules! prox_methods {
     ([$($field:ident),*], $term:expr, $prox:expr) => {
         fn check(&self, layout: &Layout) -> Result<()> {
-            [$(&self.$field),*].iter().try_for_each(|parameter| parameter.check(layout))
+            [$(&self.$field),*].iter().try_for_each(|parameter| parameter.check_in::<T>(layout))
         }
 
         fn evaluate(&self, x: View<T>, _: &mut Workspace) -> Result<f64> {

@@ -27,16 +27,33 @@ pub fn by_distance<T: Real>(set: &dyn Function<T>, x: View<T>, size: f64) -> Res
     Ok(within::<T>(vector::distance(x.data, &nearest), size))
 }
 
-/// f at an `x` that a rule computed from numbers of this `size`: a set forgives their rounding.
+/// f at an `x` that a rule computed from numbers of this `size`: its domain forgives their
+/// rounding. A smooth f is left alone, since it may be a barrier.
 pub fn forgiving<T: Real>(
     f: &dyn Function<T>,
     x: View<T>,
     size: impl FnOnce() -> f64,
     work: &mut Workspace,
 ) -> Result<f64> {
-    let value = f.evaluate(x, work)?;
-    if value == f64::INFINITY && f.properties().contains(Properties::INDICATOR | Properties::PROX) {
+    let (value, properties) = (f.evaluate(x, work)?, f.properties());
+    if value != f64::INFINITY || !properties.contains(Properties::PROX) {
+        return Ok(value);
+    }
+    if properties.contains(Properties::INDICATOR) {
         return by_distance(f, x, size());
     }
-    Ok(value)
+    if properties.intersects(Properties::GRADIENT | Properties::OPAQUE) {
+        return Ok(value);
+    }
+    // With so short a step, the prox is the projection onto the domain.
+    let (step, size) = (T::min_positive_value().wide().sqrt(), size());
+    let (mut nearest, mut own) = (vec![T::zero(); x.data.len()], Workspace::without_value());
+    let outcome = f.write_prox(InOut::new(x, &mut nearest), &step.into(), &mut own);
+    match outcome {
+        Ok(_) if within::<T>(vector::distance(x.data, &nearest), size) == 0.0 => {
+            f.evaluate(x.with(&nearest), work)
+        }
+        Ok(_) | Err(Error::Invalid { .. }) => Ok(value),
+        Err(error) => Err(error),
+    }
 }

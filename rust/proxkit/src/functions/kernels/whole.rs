@@ -17,9 +17,15 @@ pub fn vetted<T: Real>(x: View<T>, total: f64) -> Result<f64> {
     Ok(total)
 }
 
-/// ‖x‖₂ of a finite `x`.
+/// The refusal of a finite variable with which a function's arithmetic overflows.
+pub fn overflow<T: Real>() -> Error {
+    let precision = if T::SINGLE { "float32" } else { "float64" };
+    Error::invalid("x", format!("overflows {precision} in this function; rescale the problem"))
+}
+
+/// ‖x‖₂ of a finite `x`, if that is finite.
 pub fn norm<T: Real>(x: View<T>) -> Result<f64> {
-    vetted(x, vector::norm(x.data))
+    Some(vetted(x, vector::norm(x.data))?).filter(|norm| norm.is_finite()).ok_or_else(overflow::<T>)
 }
 
 /// ‖x‖₁.

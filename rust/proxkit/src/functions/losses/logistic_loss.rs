@@ -68,7 +68,7 @@ impl<T: Real> Function<T> for LogisticLoss {
     }
 
     fn check(&self, layout: &Layout) -> Result<()> {
-        self.y.check(layout)
+        self.y.check_in::<T>(layout)
     }
 
     fn evaluate(&self, x: View<T>, _: &mut Workspace) -> Result<f64> {
@@ -77,6 +77,9 @@ impl<T: Real> Function<T> for LogisticLoss {
 
     fn write_prox(&self, x: InOut<T>, step: &Step<T>, work: &mut Workspace) -> Result<f64> {
         match step {
+            Step::Uniform(long) if (long * self.steepness).is_infinite() => {
+                Err(Error::invalid("step", "times the square of a label must be finite"))
+            }
             Step::Uniform(short) if short * self.steepness <= SHORT_STEP => entrywise::prox(
                 x,
                 step,

@@ -14,9 +14,16 @@ impl LogPenalty {
     }
 }
 
+/// log(1 + `size`/`eps`), also where that ratio overflows.
+#[inline(always)]
+fn growth<T: Real>(size: T, eps: T) -> T {
+    let ratio = size / eps;
+    if ratio.is_infinite() { size.ln() - eps.ln() } else { ratio.ln_1p() }
+}
+
 #[inline(always)]
 fn term<T: Real>(x: T, [lam, eps]: [T; 2]) -> T {
-    lam * (x.abs() / eps).ln_1p()
+    lam * growth(x.abs(), eps)
 }
 
 #[inline(always)]
@@ -31,7 +38,7 @@ fn prox<T: Real>(x: T, step: T, [lam, eps]: [T; 2]) -> T {
     // Past the slope at 0, that point is no local minimum and there is nothing to compare.
     let zero_wins = || {
         size <= step * (lam / eps)
-            && step * (lam / root) * (root / eps).ln_1p() >= size - T::of(0.5) * root
+            && step * (lam / root) * growth(root, eps) >= size - T::of(0.5) * root
     };
     if root <= T::zero() || zero_wins() { T::zero() } else { root.copysign(x) }
 }

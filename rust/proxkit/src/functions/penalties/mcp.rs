@@ -19,7 +19,7 @@ impl Mcp {
 #[inline(always)]
 fn term<T: Real>(x: T, [lam, a]: [T; 2]) -> T {
     let size = x.clip(a * lam).abs();
-    size * (lam - size * (a + a).recip())
+    size * (lam - size * (a + a).max(T::min_positive_value()).recip())
 }
 
 #[inline(always)]

@@ -27,10 +27,17 @@ fn term<T: Real>(x: T, [slope]: [T; 1]) -> T {
     if x == T::zero() { T::zero() } else { slope * x.abs() }
 }
 
+#[inline(always)]
+fn prox<T: Real>(x: T, step: T, [slope]: [T; 1]) -> T {
+    // A rule may take the step down to 0, and 0·∞ would be NaN for a pinned entry.
+    let step = if step > T::zero() { step } else { T::min_positive_value() };
+    x.shrink(step * slope)
+}
+
 impl<T: Real> Function<T> for NormL1 {
     fn properties(&self) -> Properties {
         entrywise::properties(&[&self.slopes]) | Properties::CONVEX | Properties::SIGN_FREE
     }
 
-    entrywise::prox_methods!([slopes], term, |x, step, [slope]| x.shrink(step * slope));
+    entrywise::prox_methods!([slopes], term, prox);
 }

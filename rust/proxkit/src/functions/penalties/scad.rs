@@ -20,7 +20,8 @@ impl Scad {
 #[inline(always)]
 fn term<T: Real>(x: T, [lam, a]: [T; 2]) -> T {
     let size = x.clip(a * lam).abs();
-    lam * size - size.shrink(lam).powi(2) * (T::of(0.5) / (a - T::one()))
+    // An `a` just above 1 may round to 1.
+    lam * size - size.shrink(lam).powi(2) * (T::of(0.5) / (a - T::one()).max(T::epsilon()))
 }
 
 #[inline(always)]

@@ -32,7 +32,7 @@ impl IndBox {
 
     /// For bounds known to be in order.
     pub(super) fn between(lower: Parameter, upper: Parameter) -> Self {
-        Self { lower, upper }
+        Self { lower: lower.bounding(), upper: upper.bounding() }
     }
 }
 

@@ -30,6 +30,12 @@ impl<T: Real> Function<T> for IndSphereL2 {
         step.uniform()?;
         match whole::norm(x.input())? {
             0.0 => x.load()[0] = T::of(self.radius),
+            norm if norm < f64::MIN_POSITIVE => {
+                // A subnormal norm has too few digits to scale by.
+                whole::rescale(&mut x, norm, 1.0);
+                let norm = vector::norm(x.input().data);
+                whole::rescale(&mut x, norm, self.radius);
+            }
             norm => whole::rescale(&mut x, norm, self.radius),
         }
         Ok(0.0)

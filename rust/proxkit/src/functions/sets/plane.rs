@@ -36,7 +36,10 @@ impl Plane {
             None => vector::dot(x.data, self.normal.entries()),
         };
         let distance = (whole::vetted(x, along)? - self.offset) / self.normal_length(x.data.len());
-        Ok(if self.solid { distance.max(0.0) } else { distance })
+        match if self.solid && distance < 0.0 { 0.0 } else { distance } {
+            distance if T::of(distance).is_finite() => Ok(distance),
+            _ => Err(whole::overflow::<T>()),
+        }
     }
 }
 

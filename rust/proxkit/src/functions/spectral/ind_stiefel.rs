@@ -1,6 +1,6 @@
 use super::spectrum;
 use crate::functions::support::*;
-use crate::linalg::product::gram;
+use crate::linalg::orthonormal::is_orthonormal;
 
 /// The matrices with orthonormal columns: XᵀX = I. Its prox is the polar factor UVᵀ.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,10 +23,7 @@ impl<T: Real> Function<T> for IndStiefel {
 
     fn evaluate(&self, x: View<T>, _: &mut Workspace) -> Result<f64> {
         x.require_finite("x")?;
-        let near = |((i, j), entry): ((usize, usize), &T)| {
-            (entry.wide() - f64::from(i == j)).abs() <= spectrum::tolerance::<T>()
-        };
-        Ok(membership::indicator(gram(x.matrix()?).indexed_iter().all(near)))
+        Ok(membership::indicator(is_orthonormal(x.matrix()?, spectrum::tolerance::<T>())))
     }
 
     fn write_prox(&self, x: InOut<T>, step: &Step<T>, _: &mut Workspace) -> Result<f64> {

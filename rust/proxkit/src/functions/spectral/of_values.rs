@@ -73,6 +73,9 @@ impl<T: Real> OfValues<T> {
     pub fn prox(&self, values: &mut [f64], step: f64, work: &mut Workspace) -> Result<f64> {
         self.on(values, |mut x| {
             let value = self.inner.write_prox(x.stage(), &step.into(), work)?;
+            if vector::first_non_finite(x.input().data).is_some() {
+                return Err(whole::overflow::<T>());
+            }
             self.try_symmetry(x.input(), work).map(|()| value)
         })
     }

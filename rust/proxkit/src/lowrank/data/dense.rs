@@ -29,6 +29,13 @@ macro_rules! numbers {
 
 numbers!(u8, u16, u32, u64, i8, i16, i32, i64, f64);
 
+impl Number for bool {
+    #[inline(always)]
+    fn to_f64(self) -> f64 {
+        self.into()
+    }
+}
+
 impl Number for f32 {
     const SINGLE: bool = true;
     #[inline(always)]
@@ -40,7 +47,10 @@ impl Number for f32 {
 /// A matrix with its element type erased.
 trait Lines: Send + Sync {
     /// Writes the given rows and columns times `scale`, in row-major order, or transposed.
-    fn convert(&self, window: Window, scale: f64, out: Floats);
+    fn convert(&self, window: &Window, scale: f64, out: Floats);
+
+    /// Writes NaN where the entries of the window are zero.
+    fn hide(&self, window: &Window, out: Floats);
 }
 
 struct Window {
@@ -57,7 +67,7 @@ impl Window {
 }
 
 impl<N: Copy + Send + Sync, D: Fn(N) -> f64 + Send + Sync> Lines for (ArrayView2<'_, N>, D) {
-    fn convert(&self, window: Window, scale: f64, out: Floats) {
+    fn convert(&self, window: &Window, scale: f64, out: Floats) {
         let (part, decode) = (window.of(self.0.view()), &self.1);
         match out {
             Floats::Single(out) => {
@@ -66,6 +76,18 @@ impl<N: Copy + Send + Sync, D: Fn(N) -> f64 + Send + Sync> Lines for (ArrayView2
             Floats::Double(out) => {
                 for_each_cell(part, out, |cell, number| *cell = decode(number) * scale)
             }
+        }
+    }
+
+    fn hide(&self, window: &Window, out: Floats) {
+        let (part, hidden) = (window.of(self.0.view()), |number| self.1(number) == 0.0);
+        match out {
+            Floats::Single(out) => for_each_cell(part, out, |cell, number| {
+                *cell = if hidden(number) { f32::NAN } else { *cell }
+            }),
+            Floats::Double(out) => for_each_cell(part, out, |cell, number| {
+                *cell = if hidden(number) { f64::NAN } else { *cell }
+            }),
         }
     }
 }
@@ -93,14 +115,14 @@ fn for_each_cell<N: Copy, T>(part: ArrayView2<N>, out: &mut [T], apply: impl Fn(
     );
 }
 
-/// A dense matrix, perhaps seen transposed, with an optional mask.
+/// A dense matrix, perhaps seen transposed, with any masks.
 #[derive(Clone)]
 pub struct Dense<'a> {
     lines: Arc<dyn Lines + 'a>,
     /// Of the matrix as it was given, as are the next two.
     shape: (usize, usize),
     stored_by_columns: bool,
-    pub observed: Option<ArrayView2<'a, bool>>,
+    masks: Vec<Arc<dyn Lines + 'a>>,
     transposed: bool,
 }
 
@@ -114,9 +136,14 @@ impl<'a> Dense<'a> {
             shape: matrix.dim(),
             stored_by_columns,
             lines: Arc::new((matrix, decode)),
-            observed: None,
+            masks: Vec::new(),
             transposed: false,
         }
+    }
+
+    /// Treats the cells where `mask` is zero as missing.
+    pub fn mask(&mut self, mask: &Self) {
+        self.masks.push(mask.lines.clone());
     }
 
     pub fn oriented(&self, transposed: bool) -> Self {
@@ -136,10 +163,7 @@ impl<'a> Dense<'a> {
         let across = 0..self.dim().1;
         let (rows, cols) = if self.transposed { (across, rows) } else { (rows, across) };
         let window = Window { rows, cols, transposed: self.stored_by_columns };
-        let observed = self.observed.map(|observed| window.of(observed));
-        self.lines.convert(window, scale, T::floats(tile));
-        if let Some(observed) = observed {
-            for_each_cell(observed, tile, |cell, seen| *cell = if seen { *cell } else { T::nan() });
-        }
+        self.lines.convert(&window, scale, T::floats(tile));
+        self.masks.iter().for_each(|mask| mask.hide(&window, T::floats(tile)));
     }
 }

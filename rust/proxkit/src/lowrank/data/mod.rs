@@ -49,21 +49,18 @@ impl<'a> Data<'a> {
         }
     }
 
-    /// Also treats the cells where `observed` is false as missing.
-    pub fn observed(mut self, observed: ArrayView2<'a, bool>) -> Result<Self> {
-        let shape = self.dim();
-        match &mut self.source {
-            Source::Here(Cells::Dense(dense)) if observed.dim() == shape => {
-                dense.observed = Some(observed)
-            }
-            Source::Here(Cells::Dense(_)) => {
-                return Err(Error::invalid(
-                    "observed",
-                    format!("must have shape {shape:?}, got {:?}", observed.dim()),
-                ));
-            }
-            _ => return Err(Error::invalid("observed", "applies only to a dense matrix")),
+    /// Also treats as missing the cells where the dense matrix `observed` is false, or zero.
+    pub fn observed(mut self, observed: impl Into<Self>) -> Result<Self> {
+        let (Source::Here(Cells::Dense(dense)), Source::Here(Cells::Dense(mask))) =
+            (&mut self.source, observed.into().source)
+        else {
+            return Err(Error::invalid("observed", "applies only to a dense matrix"));
+        };
+        if mask.dim() != dense.dim() {
+            let reason = format!("must have shape {:?}, got {:?}", dense.dim(), mask.dim());
+            return Err(Error::invalid("observed", reason));
         }
+        dense.mask(&mask);
         Ok(self)
     }
 

@@ -51,6 +51,11 @@ impl Descent {
         }
     }
 
+    /// The columns of the basis.
+    pub fn width(&self) -> usize {
+        self.sketch.basis.ncols()
+    }
+
     /// Measures the pending iterate under the second loss, and takes a gradient step under the first.
     pub fn look(
         &mut self,

@@ -27,10 +27,6 @@ impl Level {
         self.now = self.now.min(DECAY * pull).max(self.target);
     }
 
-    pub fn reached(&self) -> bool {
-        self.now <= self.target
-    }
-
     /// Falls if a step of length `stride` shows the iterate, with these singular values, to be near
     /// the solution at this level. `full` says that its rank can grow no further.
     pub fn follow(&mut self, stride: f64, values: &[f64], full: bool) {

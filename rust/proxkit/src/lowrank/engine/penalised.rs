@@ -168,6 +168,13 @@ impl Rule for Penalised<'_, '_> {
         Some(required.max(if self.problem.single_input { 1e-6 } else { 1e-10 }))
     }
 
+    fn enough(&self) -> f64 {
+        match self.convex() {
+            true if self.problem.is_small() => 0.0,
+            _ => 1e-3 * self.required().unwrap_or(0.0),
+        }
+    }
+
     fn confirm(&mut self, estimate: Progress, goal: f64) -> Result<Progress> {
         self.standing.last = self.standing.last.settle(self.problem)?;
         if !self.convex() {

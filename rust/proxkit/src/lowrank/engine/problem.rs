@@ -120,14 +120,18 @@ impl<'a> Problem<'a> {
         self.observed as f64 / self.cells()
     }
 
+    pub fn is_small(&self) -> bool {
+        self.observed <= SMALL
+    }
+
     /// Whether early passes gain from `f32`, and its range holds their squares.
     pub fn suits_single(&self) -> bool {
-        self.observed > SMALL && self.survey.largest < 1e8
+        !self.is_small() && self.survey.largest < 1e8
     }
 
     /// What a solver aims for without a `tol`, given what full accuracy is for it in `f64`.
     pub fn defaults(&self, wanted: f64) -> Defaults {
-        let (required, patience) = if self.observed > SMALL { (1e-3, 8) } else { (1e-4, 100) };
+        let (required, patience) = if self.is_small() { (1e-4, 100) } else { (1e-3, 8) };
         let wanted = if self.single_input { wanted.max(1e-6) } else { wanted };
         Defaults { required, wanted, patience, max_iter: 10_000 }
     }

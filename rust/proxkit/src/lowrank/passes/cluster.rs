@@ -73,7 +73,7 @@ pub(super) fn run<P: Pass>(cluster: &dyn Cluster, pass: &P, scale: f64) -> Resul
 macro_rules! by_label {
     ($bytes:expr, $function:ident $arguments:tt) => {
         by_label!($bytes, $function $arguments;
-            Survey, SampleRows, Descend, Pursue, Support, Repair, Probe, SolveRows, ColumnCurvature,
+            Survey, Descend, Reseat, Pursue, Support, Repair, Probe, SolveRows, ColumnCurvature,
             Seed, LeftGram, RestoreBest, Retire, Gather)
     };
     ($bytes:expr, $function:ident $arguments:tt; $($pass:ty),+) => {

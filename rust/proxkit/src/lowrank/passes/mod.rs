@@ -11,6 +11,7 @@ mod executor;
 mod left;
 mod probe;
 mod pursue;
+mod reseat;
 mod sample;
 mod survey;
 mod tile;
@@ -21,8 +22,8 @@ use serde::de::DeserializeOwned;
 
 pub use cluster::{BlockState, Cluster, merge_summaries, serve_pass};
 pub(super) use {
-    alternate::*, descend::*, executor::*, left::*, probe::*, pursue::*, sample::*, survey::*,
-    tile::*,
+    alternate::*, descend::*, executor::*, left::*, probe::*, pursue::*, reseat::*, sample::*,
+    survey::*, tile::*,
 };
 
 /// One sweep over the rows. Given the same block and state, it gives the same answer.

@@ -78,10 +78,9 @@ impl Probe {
                         }
                         Candidate::Multiplier { clip } => {
                             let inverse = clip.recip();
-                            r.iter_mut()
-                                .zip(m)
-                                .zip(&tile.cells)
-                                .for_each(|((r, &m), w)| *r = observed(m, (w * inverse).clip(1.0)));
+                            r.iter_mut().zip(m).zip(&tile.cells).for_each(|((r, &m), u)| {
+                                *r = observed(m, ((m - u) * inverse).clip(1.0))
+                            });
                         }
                         Candidate::Repaired => {
                             r.iter_mut().zip(&tile.dual).for_each(|(r, &y)| *r = y.into())

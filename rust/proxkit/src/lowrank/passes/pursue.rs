@@ -1,8 +1,8 @@
 //! The passes of principal component pursuit, by ADMM in Douglas-Rachford form.
 //!
-//! Each cell holds one number w = S + τ·Y, for the sparse part S, the multiplier Y and the penalty
-//! 1/τ. With θ = λ·τ, the two come apart again as τ·Y = clip(w, θ) and S = w − τ·Y. A missing cell
-//! has θ = 0 and M = 0.
+//! Each cell holds one number u = M − S − τ·Y, for the sparse part S, the multiplier Y and the penalty
+//! 1/τ. With θ = λ·τ, the two come apart again as τ·Y = clip(M − u, θ) and M − S = u + τ·Y. So a huge
+//! outlier is never subtracted from itself. A missing cell has θ = 0 and M = 0.
 
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use crate::linalg::product::{add_lower_gram, mirror_lower, multiply, multiply_in
 use crate::linalg::vector::{sum, sum_serial};
 use crate::runtime::vectorized;
 
-/// Promotes the pending iterate L, updates w, and sketches Z = M − S + τ·Y.
+/// Promotes the pending iterate L, updates u, and sketches Z = M − S + τ·Y.
 #[derive(Serialize, Deserialize)]
 pub struct Pursue {
     pub single: bool,
@@ -35,39 +35,45 @@ summary! {
         slack: f64,
         /// The squared change of S.
         moved: f64,
+        /// The observed cells at which S is not zero.
+        support: f64,
     }
 }
 
 impl Pursue {
-    /// Updates w, and turns M into Z.
-    fn update<T: Real>(&self, data: &mut [T], low: &[T], w: &mut [f64], found: &mut Pursued) {
+    /// Updates u, and turns M into Z.
+    fn update<T: Real>(&self, data: &mut [T], low: &[T], u: &mut [f64], found: &mut Pursued) {
         const RUN: usize = 256;
         vectorized(
             #[inline(always)]
             || {
                 let (relaxation, clip, ratio) =
                     (self.relaxation, self.clips[0], self.clips[1] / self.clips[0]);
-                let [mut misfit, mut slack, mut moved] = [[T::zero(); RUN]; 3];
-                for ((z, low), w) in
-                    data.chunks_mut(RUN).zip(low.chunks(RUN)).zip(w.chunks_mut(RUN))
+                let [mut misfit, mut slack, mut moved, mut support] = [[T::zero(); RUN]; 4];
+                for ((z, low), u) in
+                    data.chunks_mut(RUN).zip(low.chunks(RUN)).zip(u.chunks_mut(RUN))
                 {
                     let len = z.len().min(RUN);
-                    let (z, low, w) = (&mut z[..len], &low[..len], &mut w[..len]);
+                    let (z, low, u) = (&mut z[..len], &low[..len], &mut u[..len]);
                     for i in 0..len {
                         let missing = z[i].is_nan();
                         let (m, clip) = if missing { (0.0, 0.0) } else { (z[i].wide(), clip) };
-                        let (residual, old_sparse) = (m - low[i].wide(), w[i] - w[i].clip(clip));
-                        let next = w[i] + relaxation * (residual - old_sparse);
-                        let dual = next.clip(clip);
-                        let sparse = next - dual;
-                        w[i] = sparse + ratio * dual;
-                        z[i] = T::of(m - sparse + ratio * dual);
+                        let (residual, old_dual) = (m - low[i].wide(), (m - u[i]).clip(clip));
+                        let next =
+                            (1.0 - relaxation) * u[i] + relaxation * (low[i].wide() - old_dual);
+                        let dual = (m - next).clip(clip);
+                        // M − S.
+                        let rest = next + dual;
+                        moved[i] = T::of(u[i] + old_dual - rest);
+                        u[i] = rest - ratio * dual;
+                        z[i] = T::of(rest + ratio * dual);
                         misfit[i] = T::of(if missing { 0.0 } else { residual.abs() });
+                        support[i] = T::of(f64::from(!missing & (dual.abs() >= clip)));
                         slack[i] = T::of(residual.abs() * clip - residual * dual);
-                        moved[i] = T::of(sparse - old_sparse);
                     }
                     found.misfit += sum_serial([&misfit[..len]], |[term]| term);
                     found.slack += sum_serial([&slack[..len]], |[term]| term);
+                    found.support += sum_serial([&support[..len]], |[term]| term);
                     found.moved += sum_serial([&moved[..len]], |[term]| term * term);
                 }
             },
@@ -82,7 +88,10 @@ impl Pursue {
             rows.load(tile, &mut data);
             low.reshape(rows, tile);
             low.set_product(narrow(&tile.other).view(), right.view());
-            tile.cells.resize(data.entries.len(), 0.0);
+            if tile.cells.is_empty() {
+                tile.cells =
+                    data.entries.iter().map(|m| if m.is_nan() { 0.0 } else { m.wide() }).collect();
+            }
             self.update(&mut data.entries, &low.entries, &mut tile.cells, &mut found);
             let image = sketcher.add(data.view());
             tile.advance(widen(&image), self.keep);
@@ -116,13 +125,16 @@ impl Pass for Repair {
 
     fn run(&self, rows: &Rows, tiles: &mut [Tile]) -> Array2<f64> {
         let [vectors, cuts] = self.excess.each_ref().map(narrow::<f32>);
-        let [mut data, mut dual] = <[Sheet<f32>; 2]>::default();
+        let (mut data, mut dual) = (Sheet::<f64>::default(), Sheet::<f32>::default());
         let mut gram = Array2::zeros((rows.width(), rows.width()));
         for tile in tiles {
-            if let Some(clip) = self.start {
-                tile.dual = tile.cells.iter().map(|w| (w / clip).clip(1.0) as f32).collect();
-            }
             rows.load(tile, &mut data);
+            if let Some(clip) = self.start {
+                let multiplier = |(m, u): (&f64, &f64)| {
+                    if m.is_nan() { 0.0 } else { ((m - u) / clip).clip(1.0) as f32 }
+                };
+                tile.dual = data.entries.iter().zip(&tile.cells).map(multiplier).collect();
+            }
             std::mem::swap(&mut dual.entries, &mut tile.dual);
             dual.reshape(rows, tile);
             let image = multiply(dual.view(), vectors.view());
@@ -138,7 +150,7 @@ impl Pass for Repair {
     }
 }
 
-/// Marks the cells where S is not zero, measures M − L at the others, and releases w.
+/// Marks the cells where S is not zero, measures M − L at the others, and releases u.
 #[derive(Serialize, Deserialize)]
 pub struct Support {
     /// θ.
@@ -169,6 +181,7 @@ impl Pass for Support {
             (w.entries, tile.dual) = (std::mem::take(&mut tile.cells), Vec::new());
             w.reshape(rows, tile);
             rows.load(tile, &mut data);
+            w.entries.iter_mut().zip(&data.entries).for_each(|(u, m)| *u = m - *u);
             low.reshape(rows, tile);
             low.set_product(tile.left.view(), self.right.view());
             let (clip, square) = (self.clip, |x: f64| if x.is_nan() { 0.0 } else { x * x });

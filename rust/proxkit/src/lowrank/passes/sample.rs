@@ -1,9 +1,8 @@
-//! Samples of cells and rows that do not depend on how the matrix is cut into blocks.
+//! Samples of cells that do not depend on how the matrix is cut into blocks.
 
-use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::{Pass, Rows, Sheet, Tile};
+use super::{Rows, Tile};
 
 /// Enough for a median to about 1%.
 const SAMPLE_SIZE: usize = 16_384;
@@ -49,41 +48,4 @@ pub fn quantile(sample: &mut [f64], share: f64) -> f64 {
     }
     let index = ((sample.len() as f64 * share) as usize).min(sample.len() - 1);
     *sample.select_nth_unstable_by(index, f64::total_cmp).1
-}
-
-/// Copies out about `share` of the rows.
-#[derive(Serialize, Deserialize)]
-pub struct SampleRows {
-    pub share: f64,
-    pub seed: u64,
-}
-
-impl Pass for SampleRows {
-    const NAME: &str = "sample rows";
-    /// The rows, one after another.
-    type Summary = Vec<f64>;
-
-    fn run(&self, rows: &Rows, tiles: &mut [Tile]) -> Vec<f64> {
-        let (mut sheet, mut taken) = (Sheet::default(), Vec::new());
-        for tile in tiles {
-            let draw = |row: &usize| {
-                scramble(scramble(self.seed) ^ (rows.first + tile.rows.start + row) as u64)
-            };
-            let chosen: Vec<_> = (0..tile.rows.len())
-                .filter(|row| draw(row) as f64 <= self.share * u64::MAX as f64)
-                .collect();
-            if !chosen.is_empty() {
-                rows.load::<f64>(tile, &mut sheet);
-                chosen.into_iter().for_each(|row| taken.extend(sheet.view().row(row)));
-            }
-        }
-        taken
-    }
-}
-
-impl SampleRows {
-    /// The summary as a matrix of this width.
-    pub fn matrix(taken: Vec<f64>, width: usize) -> Array2<f64> {
-        Array2::from_shape_vec((taken.len() / width, width), taken).expect("whole rows")
-    }
 }

@@ -41,6 +41,8 @@ pub struct Admm<'p, 'a> {
     pending: Iterate,
     passes: usize,
     single: bool,
+    /// The share of the observed cells at which S is not zero.
+    support: f64,
     /// The last ratio of a proven gap to its estimate.
     calibration: f64,
 }
@@ -76,6 +78,7 @@ impl<'p, 'a> Admm<'p, 'a> {
             pending,
             passes: 0,
             single,
+            support: 0.0,
             calibration: 1.0,
         };
         let (start, found) = rule.advance(false)?;
@@ -102,6 +105,7 @@ impl<'p, 'a> Admm<'p, 'a> {
             basis: self.sketch.basis.clone(),
             keep,
         })?;
+        self.support = found.support / self.problem.observed as f64;
         (self.clip, self.passes) = (self.next_clip, self.passes + 1);
         let window = Window { threshold: self.clip / self.lam, max_rank: usize::MAX };
         let ritz = Ritz::of(&found.sketched, self.single, window, &mut self.problem.random)?;
@@ -191,6 +195,11 @@ impl Rule for Admm<'_, '_> {
 
     fn required(&self) -> Option<f64> {
         Some(1e-3 * self.standing.detail(1.0))
+    }
+
+    /// Once S is dense there is no exact split to be found.
+    fn enough(&self) -> f64 {
+        if self.support > 0.45 { 1e-3 } else { 0.0 }
     }
 
     fn confirm(&mut self, estimate: Progress, goal: f64) -> Result<Progress> {

@@ -2,19 +2,18 @@
 
 mod adaptive;
 mod admm;
+mod garrote;
 mod noise;
 mod pursuit;
-mod start;
+mod schedule;
 
-use std::time::Instant;
-
-use ndarray::{Array1, Array2};
+use ndarray::Array2;
 
 pub use pursuit::pcp;
 
 use self::adaptive::Adaptive;
 use super::engine::{Problem, Weights, solve_penalised};
-use super::{Data, Factors, Fit, Notice, Outliers, Part, RowObjective};
+use super::{Data, Factors, Fit, Notice, Outliers, Part};
 use crate::error::positive;
 use crate::solvers::Options;
 use crate::{Error, Real, Result};
@@ -79,9 +78,9 @@ pub fn sparse_plus_low_rank<'a>(
 
 /// Splits M with no weights to choose.
 ///
-/// It finds the components that stand clear of the rest and fits them without shrinkage, under a
-/// loss that follows the noise level and ignores gross outliers. Further components are shrunk.
-/// With `rank`, it fits no more than that many. Outliers are the residuals too large to be noise.
+/// It finds the noise level, and fits the components above it under a loss that ignores gross
+/// outliers. Only those near the noise are shrunk. With `rank`, it fits no more than that many.
+/// Outliers are the residuals too large to be noise.
 pub fn robust_pca<'a>(
     m: impl Into<Data<'a>>,
     rank: Option<usize>,
@@ -90,7 +89,6 @@ pub fn robust_pca<'a>(
 ) -> Result<Split> {
     let data = m.into();
     require_dense(&data)?;
-    let started = Instant::now();
     let n = data.dim().0.min(data.dim().1);
     if let Some(rank) = rank.filter(|&rank| rank > n && n > 0) {
         return Err(Error::invalid(
@@ -99,17 +97,12 @@ pub fn robust_pca<'a>(
         ));
     }
     Problem::solve("M", &data, options, |problem| {
-        let (start, unit) =
-            (start::choose(problem, rank, options)?, problem.executor.scale.recip());
-        let (rule, report) = Adaptive::run(problem, start, warm_start, &options.since(started))?;
+        let unit = problem.executor.scale.recip();
+        let (rule, report) = Adaptive::run(problem, rank, warm_start, options)?;
         let (outliers, noise) =
-            (Outliers::Above(unit * rule.outlying()), Some(unit * rule.noise.level));
-        let (loss, threshold, free) = (rule.loss().times(unit), unit * rule.threshold(), rule.free);
-        let ridge = |s: &Array1<f64>| {
-            (0..s.len()).map(|c| if c < free { 0.0 } else { threshold / s[c] }).collect()
-        };
-        let settled = rule.last;
-        let fit = problem.fit(&settled, report, |s| RowObjective { loss, ridge: ridge(s) })?;
+            (Outliers::Above(unit * rule.outlying()), Some(unit * rule.noise()));
+        let (row_objective, settled) = (rule.row_objective(unit), rule.last);
+        let fit = problem.fit(&settled, report, |_| row_objective)?;
         Ok(Split { fit, outliers, residual: None, noise })
     })
 }

@@ -6,11 +6,10 @@ use serde::{Deserialize, Serialize};
 use super::Model;
 use super::tuning::{Folds, Validation};
 use crate::Result;
-use crate::linalg::cholesky::whiten;
 use crate::linalg::product::{gram, multiply};
 use crate::lowrank::engine::{Alternation, Engine, Iterate, Level, Problem, Ratings};
 use crate::lowrank::passes::Gather;
-use crate::lowrank::{Data, Sparse};
+use crate::lowrank::{Data, Loss, RowObjective, Sparse};
 use crate::runtime::{interrupt, memory};
 use crate::solvers::driver::{self, Defaults, Progress, Rule};
 use crate::solvers::{Options, Report};
@@ -64,15 +63,17 @@ impl Factorisation {
             let mut design = self.right.select(Axis(0), &cols);
             let targets = Array1::from(values.clone()) - design.column(1);
             design.column_mut(1).fill(0.0);
-            let mut hessian = gram(design.view());
-            let ridge = self.row_ridge * (cols.len().max(1) as f64).sqrt();
-            hessian
-                .diag_mut()
-                .iter_mut()
-                .enumerate()
-                .for_each(|(c, entry)| *entry += if c == 0 { self.offset_ridge } else { ridge });
-            let root = whiten(hessian.view(), 0.0).transform;
-            factors.assign(&root.dot(&root.t().dot(&design.t().dot(&targets))));
+            let mut ridge = Array1::from_elem(
+                factors.len(),
+                self.row_ridge * (cols.len().max(1) as f64).sqrt(),
+            );
+            ridge[0] = self.offset_ridge;
+            let objective = RowObjective { loss: Loss::SQUARES, ridge };
+            factors.assign(&objective.solve(
+                design.view(),
+                &gram(design.view()),
+                &targets.to_vec(),
+            ));
             factors[1] = 1.0;
         }
         Ok(left)

@@ -1,0 +1,55 @@
+//! Solves afresh the rows that a robust fit has left with too few inliers to vouch for them.
+
+use ndarray::{Array2, Axis};
+use serde::{Deserialize, Serialize};
+
+use super::{Pass, Rows, Sheet, Tile};
+use crate::linalg::product::gram;
+use crate::lowrank::RowObjective;
+
+/// Moves the left factor to the basis `right`, and keeps each new solution that beats the old one.
+#[derive(Serialize, Deserialize)]
+pub struct Reseat {
+    /// The iterate is left·`rotation`·`right`ᵀ.
+    pub rotation: Array2<f64>,
+    pub right: Array2<f64>,
+    pub objective: RowObjective,
+    /// A larger residual is an outlier.
+    pub outlying: f64,
+}
+
+impl Pass for Reseat {
+    const NAME: &str = "reseat";
+    /// The number of rows that moved.
+    type Summary = f64;
+
+    fn run(&self, rows: &Rows, tiles: &mut [Tile]) -> f64 {
+        let ([mut data, mut low], mut moved) = (<[Sheet<f64>; 2]>::default(), 0.0);
+        for tile in tiles {
+            tile.left = tile.left_times(&self.rotation);
+            rows.load(tile, &mut data);
+            low.reshape(rows, tile);
+            low.set_product(tile.left.view(), self.right.view());
+            // A row is vouched for if its inliers beyond the rank outnumber its outliers.
+            for (vote, m) in low.entries.iter_mut().zip(&data.entries) {
+                let miss = (m - *vote).abs();
+                *vote = f64::from(miss <= self.outlying) - f64::from(miss > self.outlying);
+            }
+            let votes = low.view().sum_axis(Axis(1));
+            for (row, _) in
+                votes.indexed_iter().filter(|(_, votes)| **votes <= self.right.ncols() as f64)
+            {
+                let cells = data.view().row(row).to_vec().into_iter().enumerate();
+                let (cols, values): (Vec<_>, Vec<_>) = cells.filter(|(_, m)| !m.is_nan()).unzip();
+                let design = self.right.select(Axis(0), &cols);
+                let fresh = self.objective.solve(design.view(), &gram(design.view()), &values);
+                let cost = |coefficients| self.objective.cost(design.view(), &values, coefficients);
+                if cost(fresh.view()) < 0.99 * cost(tile.left.row(row)) {
+                    tile.left.row_mut(row).assign(&fresh);
+                    moved += 1.0;
+                }
+            }
+        }
+        moved
+    }
+}
