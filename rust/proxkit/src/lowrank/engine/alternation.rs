@@ -12,7 +12,7 @@ use ndarray::{Array2, s};
 
 use super::columns::{column_sums, for_each_row, solve_columns};
 use super::components::{Component, Rebalanced, rebalance};
-use super::{Engine, Iterate, Level, Problem, SINGLE_LIMIT, Stepped};
+use super::{Engine, Garrote, Iterate, Level, Problem, SINGLE_LIMIT, Stepped};
 use crate::Result;
 use crate::linalg::eigen::Symmetric;
 use crate::linalg::indexed::LANES;
@@ -27,8 +27,8 @@ const SCOUT: f64 = 1e-6;
 /// Sweeps for which new scouts are left alone.
 const GRACE: usize = 5;
 
-/// What makes this a model of ratings: offsets for rows and columns, and a penalty on each factor
-/// row that grows with the root of its count.
+/// What makes this a model of ratings: offsets for rows and columns, and a penalty that grows with
+/// the root of each factor row's count, and fades for large components as a [`Garrote`]'s does.
 #[derive(Clone, Copy)]
 pub struct Ratings;
 
@@ -53,8 +53,8 @@ pub struct Alternation {
     /// Takes the blocks' A to the basis of `right`.
     rotation: Array2<f64>,
     betas: Vec<f64>,
-    /// The components that are not scouts; they come first.
-    active: usize,
+    /// The sizes of the components that are not scouts; they come first.
+    active: Vec<f64>,
     momentum: Momentum,
     /// The least width for now, and the sweeps for which it holds.
     floor: (usize, usize),
@@ -117,7 +117,7 @@ impl Alternation {
             right,
             rotation,
             betas,
-            active: rank,
+            active: start.values[..rank].to_vec(),
             momentum,
             floor,
             single,
@@ -131,6 +131,21 @@ impl Alternation {
         self.ratings.map_or(0, |_| OFFSETS)
     }
 
+    /// What a unit of a component of this size costs, and the whole of it.
+    fn price(&self, problem: &Problem, lam: f64, size: f64) -> (f64, f64) {
+        if self.ratings.is_none() {
+            return (lam, lam * size);
+        }
+        // The observed cells see this share of a component.
+        let (garrote, share) = (Garrote(lam), problem.density());
+        (lam * lam / garrote.inverse(share * size), garrote.penalty(share * size) / share)
+    }
+
+    /// The penalty on components of these sizes.
+    pub fn penalty(&self, problem: &Problem, lam: f64, sizes: &[f64]) -> f64 {
+        sizes.iter().map(|&size| self.price(problem, lam, size).1).sum()
+    }
+
     /// The penalties on the rows of A and of B.
     pub fn ridges(&self, problem: &Problem, lam: f64) -> [Ridge; 2] {
         let ((m, n), survey) = (problem.executor.shape, &problem.survey);
@@ -139,6 +154,9 @@ impl Alternation {
         [0, 1].map(|side| {
             let (mut weighted, mut fixed) =
                 (vec![lam; self.right.ncols()], vec![0.0; self.right.ncols()]);
+            for (weighted, &size) in weighted[self.first()..].iter_mut().zip(&self.active) {
+                *weighted = self.price(problem, lam, size).0;
+            }
             // Weights average 1, so that λ means about the same with and without them.
             let root_weight = self.ratings.map(|_| {
                 weighted[..OFFSETS].fill(0.0);
@@ -156,10 +174,11 @@ impl Alternation {
         let rounded =
             |count: usize| ((first + count).next_multiple_of(LANES) - first).min(self.max_rank);
         self.floor.1 = self.floor.1.saturating_sub(1);
-        if self.active + 1 >= rounded(width) && width < self.max_rank {
+        if self.active.len() + 1 >= rounded(width) && width < self.max_rank {
             self.floor = (rounded(width + (width / 2).max(LANES)), GRACE);
         }
-        let wanted = rounded(self.active + 3).max(if self.floor.1 > 0 { self.floor.0 } else { 0 });
+        let wanted =
+            rounded(self.active.len() + 3).max(if self.floor.1 > 0 { self.floor.0 } else { 0 });
         if wanted == width {
             return;
         }
@@ -192,7 +211,7 @@ impl Alternation {
         solved: &SolvedRows,
         descent: &Array2<f64>,
         weights: &[f64],
-        lam: f64,
+        prices: &[f64],
     ) -> Vec<Component> {
         let lengths = column_sums([&self.ahead], |col, [b]| weights[col] * b * b);
         let gradients = column_sums([descent], |col, [g]| g * g * weights[col].recip());
@@ -202,11 +221,12 @@ impl Alternation {
             let size = (left_length * right_length).sqrt();
             // The sum cancels for a vanishing component; Cauchy-Schwarz bounds what rounding leaves.
             let most = (2.0 * solved.loss * solved.curvatures[c]).sqrt();
-            let pull = (slopes[c] + lam * right_length).min(most).max(-most) / size;
+            let pull = (slopes[c] + prices[c] * right_length).min(most).max(-most) / size;
             Component {
                 size,
                 right_length,
                 pull,
+                price: prices[c],
                 curvature: solved.curvatures[c],
                 imbalance: (gradients[c] / left_length).sqrt(),
             }
@@ -216,7 +236,7 @@ impl Alternation {
 
     /// The iterate whose loss the row pass found.
     fn measure(&self, components: &[Component], loss: f64, level: &Level) -> Stepped {
-        let (shown, k, lam) = (self.first() + self.active, components.len(), level.now);
+        let (shown, k, lam) = (self.first() + self.active.len(), components.len(), level.now);
         let (active, scouts) = (&components[self.first()..shown], &components[shown..]);
         let errors = active
             .iter()
@@ -275,7 +295,7 @@ impl Engine for Alternation {
         let least = 1e-14 * problem.typical * (problem.observed as f64).sqrt();
         let (lam, counts) = (level.now.max(least), problem.survey.column_counts.clone());
         let [ridge, column_ridge] = self.ridges(problem, lam);
-        let (first, scouts) = (self.first(), self.first() + self.active);
+        let (first, scouts) = (self.first(), self.first() + self.active.len());
         let pass = SolveRows {
             single: self.single,
             rotation: std::mem::take(&mut self.rotation),
@@ -298,14 +318,14 @@ impl Engine for Alternation {
             self.single,
         )?;
         let weights: Vec<f64> = counts.iter().map(|&count| column_ridge.weight(count)).collect();
-        let components = self.components(&solved, &descent, &weights, lam);
+        let components = self.components(&solved, &descent, &weights, &column_ridge.weighted);
         let mut stepped = self.measure(&components, solved.loss, level);
         if self.ratings.is_some() {
             stepped.offset_gain =
                 descent.column(1).dot(&(&right.column(1) - &self.ahead.column(1))).abs();
         }
 
-        let objective = stepped.loss + lam * stepped.iterate.nuclear_norm();
+        let objective = stepped.loss + self.penalty(problem, lam, &stepped.iterate.values);
         let progress =
             column_sums([&descent, &right, &self.right], |_, [g, new, old]| g * (new - old));
         let uphill = progress[..scouts].iter().sum::<f64>() < 0.0;
@@ -320,9 +340,9 @@ impl Engine for Alternation {
         let scout_length = SCOUT * lam.max(1e-8 * stepped.iterate.nuclear_norm()).max(1e-100);
         let Rebalanced { to_left, to_right, values, large } = rebalance(
             &components[first..],
-            self.active,
+            self.active.len(),
             inners,
-            (lam, self.boldness),
+            self.boldness,
             scout_length,
         )?;
         let [to_left, to_right] = [to_left, to_right].map(|turn| {
@@ -334,14 +354,14 @@ impl Engine for Alternation {
         let [right, before] =
             [&right, &self.right].map(|factor| multiply(factor.view(), to_right.view()));
         self.extrapolate(right, before, beta, first + large);
-        (self.rotation, self.active) = (to_left, values.len());
+        (self.rotation, self.active) = (to_left, values);
         self.fit_width(problem, scout_length);
 
         let density = problem.density();
         self.single = problem.suits_single()
             && stepped.stride > SINGLE_LIMIT * density * stepped.iterate.frobenius_norm();
-        let pulls: Vec<f64> = values.iter().map(|value| density * value).collect();
-        level.follow(stepped.stride, &pulls, self.active == self.max_rank);
+        let pulls: Vec<f64> = self.active.iter().map(|value| density * value).collect();
+        level.follow(stepped.stride, &pulls, pulls.len() == self.max_rank);
         Ok(stepped)
     }
 

@@ -17,8 +17,10 @@ pub struct Component {
     /// ‖a‖·‖b‖, and ‖b‖².
     pub size: f64,
     pub right_length: f64,
-    /// uᵀRv, for the residual R and the directions u and v of a and b. At the optimum it is λ.
+    /// uᵀRv, for the residual R and the directions u and v of a and b. At the optimum it is the price λ.
     pub pull: f64,
+    /// What a unit of its size costs.
+    pub price: f64,
     /// Σ (a·b)² over the observed entries.
     pub curvature: f64,
     /// ‖Rᵀu − λv‖.
@@ -61,13 +63,14 @@ pub fn rebalance(
     components: &[Component],
     active: usize,
     inners: [Array2<f64>; 2],
-    (lam, boldness): (f64, f64),
+    boldness: f64,
     scout_length: f64,
 ) -> Result<Rebalanced> {
     let [left_inner, right_inner] = inners;
     let (mut factors, mut large) = (Array1::ones(components.len()), 0);
     let (mut actives, mut scouts) = (Vec::new(), Vec::new());
-    for (c, &Component { size, right_length, pull, curvature, .. }) in components.iter().enumerate()
+    for (c, &Component { size, right_length, pull, price: lam, curvature, .. }) in
+        components.iter().enumerate()
     {
         let to_size_measured = (right_length / right_inner[[c, c]]).sqrt();
         // Scaling it by t changes the objective by (t − 1)·(λ − pull)·size + (t − 1)²·curvature/2.

@@ -5,6 +5,7 @@ mod certificate;
 mod columns;
 mod components;
 mod descent;
+mod garrote;
 mod iterate;
 mod level;
 mod penalised;
@@ -12,6 +13,6 @@ mod problem;
 mod sketch;
 
 pub use {
-    alternation::*, certificate::*, descent::*, iterate::*, level::*, penalised::*, problem::*,
-    sketch::*,
+    alternation::*, certificate::*, descent::*, garrote::*, iterate::*, level::*, penalised::*,
+    problem::*, sketch::*,
 };

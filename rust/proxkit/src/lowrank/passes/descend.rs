@@ -80,7 +80,7 @@ impl Descend {
             rights.each_ref().map(|right| Array2::<T>::zeros((right.ncols(), self.basis.ncols())));
         let (beta, losses) = (T::of(self.beta), self.losses.map(|loss| loss.times(1.0)));
         let [mut data, mut now, mut before] = <[Sheet<T>; 3]>::default();
-        let (mut sketcher, mut found) = (Sketcher::new(&self.basis), Descended::default());
+        let (mut sketcher, mut found) = (Sketcher::new(&self.basis, rows), Descended::default());
         for tile in tiles {
             let lefts = [&tile.other, &tile.left].map(narrow::<T>);
             rows.load(tile, &mut data);

@@ -83,7 +83,7 @@ impl Pursue {
     fn run_in<T: Real>(&self, rows: &Rows, tiles: &mut [Tile]) -> Pursued {
         let right = narrow::<T>(&self.right);
         let [mut data, mut low] = <[Sheet<T>; 2]>::default();
-        let (mut sketcher, mut found) = (Sketcher::new(&self.basis), Pursued::default());
+        let (mut sketcher, mut found) = (Sketcher::new(&self.basis, rows), Pursued::default());
         for tile in tiles {
             rows.load(tile, &mut data);
             low.reshape(rows, tile);

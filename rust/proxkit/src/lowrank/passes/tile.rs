@@ -12,6 +12,8 @@ use crate::lowrank::data::Cells;
 /// Stored cells in a tile, unless that makes it too short for a fast matrix product.
 const TILE_CELLS: usize = 24_576;
 const TILE_ROWS: (usize, usize) = (96, 1536);
+/// One AVX-512 register.
+const THIN_BYTES: usize = 64;
 /// Entries that stay in the first-level cache from one loop of a pass to the next.
 pub const RUN: usize = 1024;
 
@@ -142,21 +144,26 @@ pub struct Sketcher<T> {
     basis: Array2<T>,
     inner: Array2<T>,
     back: Array2<T>,
+    image_by_columns: bool,
 }
 
 impl<T: Real> Sketcher<T> {
-    pub fn new(basis: &Array2<f64>) -> Self {
+    pub fn new(basis: &Array2<f64>, rows: &Rows) -> Self {
         let k = basis.ncols();
+        // A product is vectorised along its result's memory order, and a thin side cannot fill the registers.
+        let (thin, by_columns) = (k * size_of::<T>() <= THIN_BYTES, rows.cells.column_major());
         Self {
             basis: narrow(basis),
             inner: Array2::zeros((k, k)),
-            back: Array2::zeros(basis.dim()),
+            back: Array2::zeros(basis.dim().set_f(thin && !by_columns)),
+            image_by_columns: thin && by_columns,
         }
     }
 
     /// Takes in some rows of Z, and returns those rows of B.
     pub fn add(&mut self, z: ArrayView2<T>) -> Array2<T> {
-        let image = multiply(z, self.basis.view());
+        let mut image = Array2::zeros((z.nrows(), self.basis.ncols()).set_f(self.image_by_columns));
+        multiply_into(1.0, z, self.basis.view(), 0.0, image.view_mut());
         add_lower_gram(image.view(), self.inner.view_mut());
         multiply_into(1.0, z.t(), image.view(), 1.0, self.back.view_mut());
         image

@@ -5,10 +5,9 @@
 
 use ndarray::Array2;
 
-use super::garrote::Garrote;
 use super::schedule::{Evidence, Schedule};
 use crate::Result;
-use crate::lowrank::engine::{Descent, Iterate, Look, Problem, Window};
+use crate::lowrank::engine::{Descent, Garrote, Iterate, Look, Problem, Window};
 use crate::lowrank::passes::{Reseat, Sampling};
 use crate::lowrank::{Factors, RowObjective};
 use crate::solvers::driver::{self, Defaults, Progress, Rule};
@@ -20,6 +19,8 @@ const GAP: f64 = 2.5;
 const LOOKOUT: usize = 20;
 /// The rank that the first basis has room for, if none is given.
 const FIRST_RANK: usize = 11;
+/// A row of more cells than this is not lost to chance.
+const SHORT: usize = 100;
 /// The share that is kept of a component which is there only to fill a given rank.
 const FILLER: f64 = 0.02;
 
@@ -65,7 +66,11 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         }
         rule.finish(look);
         let mut report = driver::run(&mut rule, options, defaults)?;
-        if report.converged() && rule.last.rank() > 0 && rule.reseat()? {
+        if report.converged()
+            && rule.last.rank() > 0
+            && rule.problem.executor.shape.1 <= SHORT
+            && rule.reseat()?
+        {
             report.objective = rule.settle(0.0)?.objective;
         }
         Ok((rule, report))

@@ -2,7 +2,6 @@
 
 mod adaptive;
 mod admm;
-mod garrote;
 mod noise;
 mod pursuit;
 mod schedule;

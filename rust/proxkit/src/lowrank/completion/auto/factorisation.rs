@@ -1,4 +1,4 @@
-//! Offsets for rows and columns plus a low-rank part, under a nuclear norm weighted by the counts.
+//! Offsets for rows and columns plus a low-rank part, under a penalty weighted by the counts.
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 use serde::{Deserialize, Serialize};
@@ -27,8 +27,8 @@ fn max_rank(model: Model) -> usize {
 pub struct Factorisation {
     pub left: Array2<f64>,
     right: Array2<f64>,
-    /// The ridge on a row's factors is this times the root of its count.
-    row_ridge: f64,
+    /// The ridge on each of a row's factors is this times the root of its count.
+    row_ridge: Array1<f64>,
     offset_ridge: f64,
 }
 
@@ -63,10 +63,7 @@ impl Factorisation {
             let mut design = self.right.select(Axis(0), &cols);
             let targets = Array1::from(values.clone()) - design.column(1);
             design.column_mut(1).fill(0.0);
-            let mut ridge = Array1::from_elem(
-                factors.len(),
-                self.row_ridge * (cols.len().max(1) as f64).sqrt(),
-            );
+            let mut ridge = &self.row_ridge * (cols.len().max(1) as f64).sqrt();
             ridge[0] = self.offset_ridge;
             let objective = RowObjective { loss: Loss::SQUARES, ridge };
             factors.assign(&objective.solve(
@@ -86,6 +83,8 @@ struct Sweeps {
     engine: Alternation,
     level: Level,
     last: Iterate,
+    /// The objectives of the last sweeps at this λ.
+    recent: [f64; 4],
 }
 
 impl Sweeps {
@@ -99,11 +98,11 @@ impl Sweeps {
         let engine =
             Alternation::new(&mut problem, start.clone(), max_rank, Some(Ratings), &mut level)?;
         level.now = level.now.max(1e-3);
-        Ok(Self { problem, engine, level, last: start })
+        Ok(Self { problem, engine, level, last: start, recent: [f64::INFINITY; 4] })
     }
 
     fn run(&mut self, lam: f64, options: &Options) -> Result<Report> {
-        self.level = Level::new(lam, self.level.now);
+        (self.level, self.recent) = (Level::new(lam, self.level.now), [f64::INFINITY; 4]);
         driver::run(
             self,
             options,
@@ -131,7 +130,10 @@ impl Sweeps {
             left,
             right,
             offset_ridge: Ratings::offset_ridge(self.level.target),
-            row_ridge: self.level.target * ridge.weight(1),
+            row_ridge: ridge.weighted[..width]
+                .iter()
+                .map(|price| price * ridge.weight(1))
+                .collect(),
         })
     }
 }
@@ -142,10 +144,15 @@ impl Rule for Sweeps {
         let stepped = self.engine.step(&mut self.problem, &mut self.level, false)?;
         self.last = stepped.iterate;
         let (lam, nuclear) = (self.level.target, self.last.nuclear_norm());
-        let objective = stepped.loss + lam * nuclear;
+        let objective = stepped.loss + self.engine.penalty(&self.problem, lam, &self.last.values);
         // The share of the objective that is left to gain, were its curvature that of the penalty.
         let error = stepped.stride / (self.last.rank().max(1) as f64).sqrt() + stepped.lag;
         let left_to_gain = (error / lam).powi(2) * lam * nuclear.max(lam) + stepped.offset_gain;
+        // Offsets and cheap factors can trade places for long, with no change in the fit.
+        self.recent.rotate_left(1);
+        self.recent[3] = if stepped.lag == 0.0 { objective } else { f64::INFINITY };
+        let lately = self.recent.iter().map(|past| (past - objective).abs()).fold(0.0, f64::max);
+        let left_to_gain = left_to_gain.min(lately);
         // Cells have unit variance; an exact fit is done at a millionth of that.
         let measure = if first {
             1.0

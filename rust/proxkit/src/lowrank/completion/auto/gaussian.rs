@@ -3,24 +3,24 @@
 //! Adding ε·I to the covariance at each step is the penalty. It acts like a log-determinant on the
 //! singular values, and so leaves the large ones unshrunk, which a nuclear norm does not.
 
-use std::collections::BTreeMap;
-
-use ndarray::{Array1, Array2, Axis};
+use ndarray::{Array1, Array2};
 use serde::{Deserialize, Serialize};
 
+use super::patterns::{Conditioned, Grouped};
 use super::tuning::{Folds, Validation};
 use crate::linalg::cholesky::whiten;
 use crate::linalg::product::{gram, multiply};
 use crate::lowrank::Sparse;
 use crate::lowrank::passes::lane_sum;
-use crate::runtime::{memory, parallel, vectorized};
 use crate::solvers::driver::{self, Defaults, Progress, Rule};
 use crate::solvers::momentum::Momentum;
 use crate::solvers::{Options, Report};
 use crate::{Error, Result};
 
 /// A step may cost this many operations, and this many more for each observed cell.
-const BUDGET: (f64, f64) = (2e8, 2e3);
+const BUDGET: (f64, f64) = (4e7, 500.0);
+/// So many times that for a tall table, on which it is likely to beat the factor model.
+const TALL_BUDGET: f64 = 5.0;
 /// A smaller ε slows every later step, so it must lower the error by this share.
 const WORTHWHILE: f64 = 3e-3;
 /// ε falls from 1 by this factor, this many times.
@@ -33,71 +33,11 @@ pub struct Gaussian {
 }
 
 /// Whether a step, which is cubic in the cells that a row misses, is cheap enough.
-pub fn affordable(cells: &Sparse) -> bool {
+pub fn affordable(cells: &Sparse, tall: bool) -> bool {
     let (m, p) = cells.dim();
     let inversions: f64 = (0..m).map(|row| ((p - cells.columns(row).len()) as f64).powi(3)).sum();
     let flops = 2.0 * inversions + (m + p) as f64 * (p * p) as f64;
-    flops <= BUDGET.0 + BUDGET.1 * cells.count() as f64
-}
-
-/// The rows, reordered so that those that miss the same cells are together.
-struct Grouped {
-    /// With 0 at missing cells.
-    values: Array2<f64>,
-    /// For each of its rows, the row of the table.
-    order: Vec<usize>,
-    /// The columns that a group misses, and its number of rows.
-    groups: Vec<(Vec<usize>, usize)>,
-    flops: usize,
-}
-
-impl Grouped {
-    /// Leaves out the rows with no observed cell, which say nothing.
-    fn new(cells: &Sparse) -> Result<Self> {
-        let (m, p) = cells.dim();
-        memory::require_room::<f64>(4.0 * m as f64 * p as f64, "the table")?;
-        let (mut table, mut by_pattern) =
-            (Array2::<f64>::zeros((m, p)), BTreeMap::<_, Vec<_>>::new());
-        cells.load(0..m, 1.0, table.as_slice_mut().expect("row-major"));
-        for (row, values) in
-            table.rows().into_iter().enumerate().filter(|(row, _)| !cells.columns(*row).is_empty())
-        {
-            by_pattern
-                .entry((0..p).filter(|&col| values[col].is_nan()).collect::<Vec<_>>())
-                .or_default()
-                .push(row);
-        }
-        let order: Vec<usize> = by_pattern.values().flatten().copied().collect();
-        let values = Array2::from_shape_fn((order.len(), p), |(row, col)| {
-            Some(table[[order[row], col]]).filter(|value| !value.is_nan()).unwrap_or(0.0)
-        });
-        let groups: Vec<_> =
-            by_pattern.into_iter().map(|(missing, rows)| (missing, rows.len())).collect();
-        let flops = groups.iter().map(|(missing, rows)| Self::cost(missing, *rows, p)).sum();
-        Ok(Self { values, order, groups, flops })
-    }
-
-    fn cost(missing: &[usize], rows: usize, p: usize) -> usize {
-        8 * (missing.len() + 4).pow(3) + rows * p * (p + 20 * missing.len() + 50)
-    }
-}
-
-/// Inverts a positive definite matrix of order `k` in place, and returns its log-determinant.
-#[inline(always)]
-fn invert(matrix: &mut [f64], k: usize, pivot_row: &mut Vec<f64>) -> f64 {
-    let mut log_determinant = 0.0;
-    for j in 0..k {
-        let pivot = std::mem::replace(&mut matrix[j * k + j], 1.0);
-        log_determinant += pivot.ln();
-        pivot_row.clear();
-        pivot_row.extend(matrix[j * k..][..k].iter().map(|entry| entry / pivot));
-        for row in matrix.chunks_exact_mut(k) {
-            let factor = std::mem::take(&mut row[j]);
-            row.iter_mut().zip(&*pivot_row).for_each(|(entry, above)| *entry -= factor * above);
-        }
-        matrix[j * k..][..k].copy_from_slice(pivot_row);
-    }
-    log_determinant
+    flops <= (BUDGET.0 + BUDGET.1 * cells.count() as f64) * if tall { TALL_BUDGET } else { 1.0 }
 }
 
 /// The expectation step's findings.
@@ -128,73 +68,22 @@ impl Gaussian {
             .map(|(share, variance)| (share * variance).ln())
             .sum();
         let precision = multiply(whitening.transform.view(), whitening.transform.t());
-        let (mut deviations, entries) = (&table.values - &self.mean, precision.as_slice()?);
-
-        // Bands of whole groups, of about equal cost.
-        let (share, mut bands) = (table.flops / parallel::pieces(table.flops) + 1, Vec::new());
-        let (mut groups, mut rest) = (&table.groups[..], deviations.view_mut());
-        while !groups.is_empty() {
-            let costs = groups.iter().scan(0, |sum, (missing, rows)| {
-                Some(std::mem::replace(sum, *sum + Grouped::cost(missing, *rows, p)))
-            });
-            let (own, band);
-            (own, groups) = groups.split_at(costs.take_while(|&before| before < share).count());
-            (band, rest) = rest.split_at(Axis(0), own.iter().map(|(_, rows)| rows).sum());
-            bands.push((own, band));
-        }
-        let found =
-            parallel::map(bands, |(groups, mut band)| {
-                let (mut spread, mut misfit) = (Array2::<f64>::zeros((p, p)), 0.0);
-                let (mut inverse, mut scratch) = (Vec::new(), Vec::new());
-                let mut rows = band.as_slice_mut().expect("row-major").chunks_exact_mut(p);
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        // With K = Σ⁻¹, the missing cells have covariance (K_mm)⁻¹ and mean −(K_mm)⁻¹·K_mo·x_o.
-                        for (missing, count) in groups {
-                            inverse.clear();
-                            missing.iter().for_each(|&i| {
-                                inverse.extend(missing.iter().map(|&j| entries[i * p + j]))
-                            });
-                            misfit += *count as f64
-                                * (log_determinant
-                                    + invert(&mut inverse, missing.len(), &mut scratch));
-                            let lines =
-                                || missing.iter().zip(inverse.chunks_exact(missing.len().max(1)));
-                            for (&i, line) in lines() {
-                                missing.iter().zip(line).for_each(|(&j, entry)| {
-                                    spread[[i, j]] += *count as f64 * entry
-                                });
-                            }
-                            for row in rows.by_ref().take(*count) {
-                                missing.iter().for_each(|&col| row[col] = 0.0);
-                                scratch.clear();
-                                scratch.extend(missing.iter().map(|&i| {
-                                    lane_sum([&entries[i * p..][..p], row], |[k, x]| k * x)
-                                }));
-                                lines().for_each(|(&col, line)| {
-                                    row[col] = -lane_sum([line, &scratch], |[c, pull]| c * pull)
-                                });
-                            }
-                        }
-                    },
-                );
-                (spread, misfit, gram(band.view()))
-            });
+        let mut deviations = &table.values - &self.mean;
+        let found = table.condition(&precision, &mut deviations);
 
         let mut expected = Expected {
             deviations,
             scatter: Array2::zeros((p, p)),
             uncertainty: 0.0,
-            misfit: 0.0,
+            misfit: 0.5 * table.order.len() as f64 * log_determinant,
             precision_trace: precision.diag().sum(),
         };
-        for (spread, misfit, products) in found {
-            expected.misfit += 0.5 * (misfit + (&products * &precision).sum());
+        for Conditioned { spread, log_determinant, products } in found {
+            expected.misfit += 0.5 * (log_determinant + (&products * &precision).sum());
             expected.uncertainty += spread.diag().sum();
             expected.scatter += &(spread + products);
         }
-        (expected.misfit.is_finite() && log_determinant.is_finite()).then_some(expected)
+        expected.misfit.is_finite().then_some(expected)
     }
 
     fn fill(&self, table: &Grouped, deviations: &Array2<f64>, rows: usize) -> Array2<f64> {

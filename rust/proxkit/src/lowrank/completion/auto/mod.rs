@@ -3,6 +3,7 @@
 mod columns;
 mod factorisation;
 mod gaussian;
+mod patterns;
 mod tuning;
 
 use ndarray::{Array1, Array2, s};
@@ -140,12 +141,12 @@ fn fit(
             (validation.clone().in_units(columns.shared_scale().recip()), start)
         }
         None => {
-            let (affordable, (m, p)) =
-                (model == Model::Table && gaussian::affordable(&all), all.dim());
-            folds.hold_out(if affordable { (m / TUNING_ROWS.max(200 * p)).max(1) } else { 1 });
-            let by_covariance = affordable.then(|| gaussian::tune(folds, p)).transpose()?;
+            let (m, p) = all.dim();
             // With many rows for each column, the covariance is known well enough to win.
             let tall = m >= 10 * p;
+            let affordable = model == Model::Table && gaussian::affordable(&all, tall);
+            folds.hold_out(if affordable { (m / TUNING_ROWS.max(200 * p)).max(1) } else { 1 });
+            let by_covariance = affordable.then(|| gaussian::tune(folds, p)).transpose()?;
             let by_factors =
                 (!(affordable && tall)).then(|| factorisation::tune(folds, model)).transpose()?;
             let candidates = by_covariance

@@ -15,6 +15,9 @@ const PARTS: usize = 10;
 /// Folds are added until this many cells are held out in all; and the most in one fold.
 const HELD_OUT: (usize, usize) = (300, 200_000);
 
+/// An error of this many standard deviations leaves nothing to tune.
+const EXACT: f64 = 1e-7;
+
 /// The held-out error at each penalty tried. Errors are root mean squares: in the units of ratings,
 /// or in standard deviations of a table's columns.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -168,6 +171,7 @@ impl<'a> Folds<'a> {
             }
             if idle >= 2
                 || count == 0
+                || error < EXACT
                 || self.final_options().time_limit.is_some_and(|left| left.is_zero())
             {
                 break;
