@@ -1,6 +1,6 @@
 //! Matrix products, threaded on the crate's own pool so that they also run inside its tasks.
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::Real;
 use crate::runtime::{memory, parallel};
@@ -15,6 +15,13 @@ pub fn multiply<T: Real>(a: ArrayView2<T>, b: ArrayView2<T>) -> Array2<T> {
     let mut c = memory::matrix((a.nrows(), b.ncols()));
     multiply_into(1.0, a, b, 0.0, c.view_mut());
     c
+}
+
+/// A·x.
+pub fn times_vector<T: Real>(a: ArrayView2<T>, x: ArrayView1<T>) -> Array1<T> {
+    let mut y = Array1::zeros(a.nrows());
+    multiply_into(1.0, a, x.insert_axis(Axis(1)), 0.0, y.view_mut().insert_axis(Axis(1)));
+    y
 }
 
 /// C ← α·A·B + β·C, for any layouts. With β = 0, C is not read.
@@ -167,6 +174,18 @@ pub fn scale_columns<T: Real>(
         }
     }
     scaled
+}
+
+/// These rows of A, row-major; several times faster than `ndarray`'s `select`.
+pub fn select_rows<T: Real>(a: ArrayView2<T>, rows: &[usize]) -> Array2<T> {
+    let mut entries = Vec::with_capacity(rows.len() * a.ncols());
+    for &row in rows {
+        match a.row(row).to_slice() {
+            Some(row) => entries.extend_from_slice(row),
+            None => entries.extend(a.row(row)),
+        }
+    }
+    Array2::from_shape_vec((rows.len(), a.ncols()), entries).expect("whole rows")
 }
 
 /// [A B], row-major.

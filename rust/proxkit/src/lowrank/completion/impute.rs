@@ -9,7 +9,7 @@ use crate::solvers::{Options, Status};
 use crate::{Error, Result};
 
 /// Below this density, sweeps over the observed entries beat matrix products over all cells.
-const SPARSE_BELOW: f64 = 0.6;
+const SPARSE_BELOW: f64 = 0.45;
 /// The default path has this many values of λ, and ends at this share of its first.
 const PATH: (usize, f64) = (20, 0.01);
 

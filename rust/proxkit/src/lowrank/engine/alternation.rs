@@ -177,8 +177,10 @@ impl Alternation {
         if self.active.len() + 1 >= rounded(width) && width < self.max_rank {
             self.floor = (rounded(width + (width / 2).max(LANES)), GRACE);
         }
+        // A high rank ends inside the noise, where values lie close and more scouts tell them apart.
+        let spare = 3 + self.active.len() / 32 * 4;
         let wanted =
-            rounded(self.active.len() + 3).max(if self.floor.1 > 0 { self.floor.0 } else { 0 });
+            rounded(self.active.len() + spare).max(if self.floor.1 > 0 { self.floor.0 } else { 0 });
         if wanted == width {
             return;
         }
@@ -331,8 +333,8 @@ impl Engine for Alternation {
         let uphill = progress[..scouts].iter().sum::<f64>() < 0.0;
         let risen = self.last.0 == lam && objective > self.last.1 * (1.0 + 1e-6);
         let beta = self.momentum.advance(uphill || risen);
-        let overshot = risen || (self.last.0 == lam && stepped.stride > 1.3 * self.last.2);
-        self.boldness = (self.boldness * if overshot { 0.6 } else { 1.05 }).clamp(0.02, 1.0);
+        let overshot = risen || (self.last.0 == lam && stepped.stride > 1.02 * self.last.2);
+        self.boldness = (self.boldness * if overshot { 0.8 } else { 1.05 }).clamp(0.02, 1.0);
         self.last = (lam, objective, stepped.stride);
 
         let inners = [solved.inner, column_ridge.gram(right.view(), |col| counts[col])]

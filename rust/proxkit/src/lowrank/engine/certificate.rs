@@ -12,7 +12,7 @@ use crate::lowrank::passes::{Candidate, Probe, Probed};
 /// Lanczos steps after which the bound is taken as it is.
 const MAX_DEPTH: usize = 300;
 /// Known vectors whose residual exceeds this share of their values are loose.
-const LOOSE: f64 = 5e-3;
+const LOOSE: f64 = 5e-4;
 
 /// A candidate dual point R whose sums are known, and whose norm can be bounded.
 pub struct Examined {
@@ -110,7 +110,9 @@ impl Examined {
     ) -> Result<f64> {
         self.norm(problem, known, |least, bound| {
             let (hoped, proven) = (gap_at(least), gap_at(bound));
-            proven <= goal || (hoped > goal && proven <= 4.0 * hoped)
+            // A near miss says when to try again, so it is measured closely.
+            let margin = if hoped < 4.0 * goal { 1.25 } else { 4.0 };
+            proven <= goal || (hoped > goal && proven <= margin * hoped)
         })
     }
 }

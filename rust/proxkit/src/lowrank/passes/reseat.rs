@@ -4,7 +4,7 @@ use ndarray::{Array2, Axis};
 use serde::{Deserialize, Serialize};
 
 use super::{Pass, Rows, Sheet, Tile};
-use crate::linalg::product::gram;
+use crate::linalg::product::{gram, select_rows};
 use crate::lowrank::RowObjective;
 
 /// Moves the left factor to the basis `right`, and keeps each new solution that beats the old one.
@@ -41,7 +41,7 @@ impl Pass for Reseat {
             {
                 let cells = data.view().row(row).to_vec().into_iter().enumerate();
                 let (cols, values): (Vec<_>, Vec<_>) = cells.filter(|(_, m)| !m.is_nan()).unzip();
-                let design = self.right.select(Axis(0), &cols);
+                let design = select_rows(self.right.view(), &cols);
                 let fresh = self.objective.solve(design.view(), &gram(design.view()), &values);
                 let cost = |coefficients| self.objective.cost(design.view(), &values, coefficients);
                 if cost(fresh.view()) < 0.99 * cost(tile.left.row(row)) {

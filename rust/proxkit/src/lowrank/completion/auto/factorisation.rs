@@ -1,12 +1,12 @@
 //! Offsets for rows and columns plus a low-rank part, under a penalty weighted by the counts.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView2, s};
 use serde::{Deserialize, Serialize};
 
 use super::Model;
 use super::tuning::{Folds, Validation};
 use crate::Result;
-use crate::linalg::product::{gram, multiply};
+use crate::linalg::product::{gram, multiply, select_rows};
 use crate::lowrank::engine::{Alternation, Engine, Iterate, Level, Problem, Ratings};
 use crate::lowrank::passes::Gather;
 use crate::lowrank::{Data, Loss, RowObjective, Sparse};
@@ -60,7 +60,7 @@ impl Factorisation {
             interrupt::check()?;
             let cols: Vec<usize> = rows.columns(row).iter().map(|&col| col as usize).collect();
             rows.read_values::<f64>(row, 1.0, &mut values);
-            let mut design = self.right.select(Axis(0), &cols);
+            let mut design = select_rows(self.right.view(), &cols);
             let targets = Array1::from(values.clone()) - design.column(1);
             design.column_mut(1).fill(0.0);
             let mut ridge = &self.row_ridge * (cols.len().max(1) as f64).sqrt();
