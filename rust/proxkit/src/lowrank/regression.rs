@@ -10,7 +10,7 @@ use crate::linalg::product::{gram, select_rows, times_vector};
 use crate::linalg::vector::{max_abs, sum, unit_scale};
 
 /// Newton steps at the last clip level, and at each one before it.
-const MAX_STEPS: (usize, usize) = (60, 2);
+const MAX_STEPS: (usize, usize) = (60, 4);
 /// How fast the clip level falls from the size of the residuals to its own.
 const CLIP_DECAY: f64 = 0.2;
 /// A step that moves no cell by this share of the clip level is the last.

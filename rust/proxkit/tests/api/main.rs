@@ -3,3 +3,4 @@
 mod calls;
 mod catalogue;
 mod low_rank;
+mod properties;

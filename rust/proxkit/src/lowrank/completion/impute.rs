@@ -26,8 +26,8 @@ pub fn soft_impute<'a>(
     let weights = soft_weights("lam", lam, max_rank)?;
     let data = x.into();
     Problem::solve("X", &data, options, |problem| {
-        let by_entries = choose_kernel(problem, &data);
-        complete_with(problem, weights, by_entries, warm_start, options)
+        choose_kernel(problem, &data);
+        complete_with(problem, weights, warm_start, options)
     })
 }
 
@@ -48,16 +48,15 @@ pub fn soft_impute_path<'a>(
         .try_for_each(|&lam| soft_weights("lams", lam, max_rank).map(drop))?;
     let (data, started) = (x.into(), std::time::Instant::now());
     Problem::solve("X", &data, options, |problem| {
-        let by_entries = choose_kernel(problem, &data);
-        let lams =
-            lams.map_or_else(|| default_path(problem, by_entries), |lams| Ok(lams.to_vec()))?;
+        choose_kernel(problem, &data);
+        let lams = lams.map_or_else(|| default_path(problem), |lams| Ok(lams.to_vec()))?;
         let mut path: Vec<(f64, Fit)> = Vec::new();
         for lam in lams {
             let warm = path.last().map(|(_, fit)| &fit.factors).or(warm_start);
 
             // The last digits of a gap cost as much as the first, and a path has many fits.
             let weights = Weights { wanted: 1e-4, ..soft_weights("lams", lam, max_rank)? };
-            let fit = complete_with(problem, weights, by_entries, warm, &options.since(started))?;
+            let fit = complete_with(problem, weights, warm, &options.since(started))?;
             let ended = matches!(fit.report.status, Status::TimeLimit | Status::Stopped);
             path.push((lam, fit));
             if ended {
@@ -92,11 +91,10 @@ pub fn hard_impute<'a>(
             );
             return Err(Error::invalid("rank", reason));
         }
-        let by_entries = choose_kernel(problem, &data);
+        choose_kernel(problem, &data);
         let mut fit = complete_with(
             problem,
             Weights { clip: f64::INFINITY, lam: 0.0, max_rank: rank, wanted: 1e-12 },
-            by_entries,
             warm_start,
             options,
         )?;
@@ -119,33 +117,31 @@ fn soft_weights(argument: &'static str, lam: f64, max_rank: Option<usize>) -> Re
     })
 }
 
-/// Whether to work over lists of entries. If so, a dense matrix in memory is listed once.
-fn choose_kernel(problem: &mut Problem, data: &Data) -> bool {
-    let by_entries = problem.density() < SPARSE_BELOW;
-    if by_entries && !data.streamed {
+/// Turns to lists of entries if they are few. A dense matrix in memory is then listed once.
+fn choose_kernel(problem: &mut Problem, data: &Data) {
+    problem.by_entries = problem.density() < SPARSE_BELOW;
+    if problem.by_entries && !data.streamed {
         problem.executor.compress();
     }
-    by_entries
 }
 
 fn complete_with(
     problem: &mut Problem,
     weights: Weights,
-    by_entries: bool,
     warm: Option<&Factors>,
     options: &Options,
 ) -> Result<Fit> {
-    let mut fit = solve_penalised(problem, weights, by_entries, warm, options)?;
+    let mut fit = solve_penalised(problem, weights, warm, options)?;
     let groups = problem.survey.components();
     fit.notices.extend((groups > 1).then_some(Notice::Disconnected(groups)));
     Ok(fit)
 }
 
 /// Zero is the solution exactly when λ is at least the spectral norm of the observed cells.
-fn default_path(problem: &mut Problem, by_entries: bool) -> Result<Vec<f64>> {
+fn default_path(problem: &mut Problem) -> Result<Vec<f64>> {
     let zero = Iterate::zero(problem.executor.shape.1);
     let examined =
-        Examined::new(problem, zero.residual(Loss::SQUARES, by_entries), zero.right.view())?;
+        Examined::new(problem, zero.residual(problem, Loss::SQUARES), zero.right.view())?;
     let norm =
         examined.norm(problem, zero.right.view(), |least, bound| bound - least <= 1e-9 * bound)?;
     let first = if norm > 0.0 { norm * (1.0 + 1e-9) / problem.executor.scale } else { 1.0 };

@@ -89,7 +89,7 @@ impl Alternation {
         let (mut basis, mut pull) = (widened(known, width, &mut problem.random), 0.0);
         // The residual of a warm start pulls hardest along the start's own vectors.
         for round in 0..if rank > 0 { 1 } else { 2 } {
-            let candidate = start.residual(Loss::SQUARES, true);
+            let candidate = start.residual(problem, Loss::SQUARES);
             let mut product = problem
                 .executor
                 .run(&Probe { candidate, block: Some(basis), again: round > 0 })?

@@ -44,22 +44,20 @@ impl Iterate {
     }
 
     /// The slope of `loss` at M − L.
-    pub fn residual(&self, loss: Loss, by_entries: bool) -> Candidate {
+    pub fn residual(&self, problem: &Problem, loss: Loss) -> Candidate {
         Candidate::Residual {
             rotation: self.rotation.clone(),
             right: self.right.clone(),
             loss,
-            by_entries,
+            by_entries: problem.by_entries,
         }
     }
 
     /// The loss, in `f64`.
-    pub fn loss(&self, problem: &mut Problem, loss: Loss, by_entries: bool) -> Result<f64> {
+    pub fn loss(&self, problem: &mut Problem, loss: Loss) -> Result<f64> {
         let block = Some(Array2::zeros((self.right.nrows(), 0)));
-        Ok(problem
-            .executor
-            .run(&Probe { candidate: self.residual(loss, by_entries), block, again: false })?
-            .loss)
+        let pass = Probe { candidate: self.residual(problem, loss), block, again: false };
+        Ok(problem.executor.run(&pass)?.loss)
     }
 
     /// The same matrix as an exact SVD: `right` is V, and left·`rotation` is U·diag(`values`).
@@ -81,6 +79,9 @@ impl Iterate {
     }
 }
 
+/// A proven gap this many times its estimate means that a component is missing.
+pub const MISSING_COMPONENT: f64 = 30.0;
+
 /// The last iterate of a run, its best one, and the best lower bound on the optimum.
 pub struct Standing {
     pub last: Iterate,
@@ -89,11 +90,19 @@ pub struct Standing {
     /// An earlier iterate with a lower objective.
     best: Option<(f64, Iterate)>,
     pub lower_bound: f64,
+    /// The last ratio of a proven gap to the solver's estimate of it.
+    pub calibration: f64,
 }
 
 impl Standing {
     pub fn new(start: Iterate) -> Self {
-        Self { last: start, objective: f64::INFINITY, best: None, lower_bound: 0.0 }
+        Self {
+            last: start,
+            objective: f64::INFINITY,
+            best: None,
+            lower_bound: 0.0,
+            calibration: 1.0,
+        }
     }
 
     /// Whether the blocks must keep the last iterate when they replace it.
@@ -124,6 +133,15 @@ impl Standing {
 
     pub fn gap(&self) -> f64 {
         self.gap_to(0.0)
+    }
+
+    /// If an `estimate` promised the `goal` and the proof fell short, corrects later estimates, and
+    /// returns how many times too low an uncorrected one was.
+    pub fn calibrate(&mut self, estimate: f64, goal: f64) -> Option<f64> {
+        let ratio = (estimate <= goal && self.gap() > goal)
+            .then(|| self.calibration * self.gap() / estimate)?;
+        self.calibration = ratio.min(MISSING_COMPONENT);
+        Some(ratio)
     }
 
     /// Goes back to the best iterate if the run stopped short on a worse one. True if it did.

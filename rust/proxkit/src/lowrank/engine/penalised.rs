@@ -1,6 +1,8 @@
 //! min loss(M − L) + λ‖L‖_* with a duality gap, or the same loss at a fixed rank, on either engine.
 
-use super::{Alternation, Examined, Iterate, Level, Problem, Standing, Thresholding};
+use super::{
+    Alternation, Examined, Iterate, Level, MISSING_COMPONENT, Problem, Standing, Thresholding,
+};
 use crate::Result;
 use crate::lowrank::{Factors, Fit, Loss, RowObjective};
 use crate::solvers::driver::{self, Progress, Rule};
@@ -40,28 +42,21 @@ pub struct Weights {
     pub wanted: f64,
 }
 
-/// A proven gap this many times its estimate means that a component is missing.
-const MISSING_COMPONENT: f64 = 30.0;
-
 struct Penalised<'p, 'a> {
     problem: &'p mut Problem<'a>,
     engine: Box<dyn Engine>,
-    by_entries: bool,
     clip: f64,
     max_rank: usize,
     level: Level,
     standing: Standing,
     loss: f64,
-    /// The last ratio of a proven gap to its estimate.
-    calibration: f64,
     blocked: bool,
 }
 
-/// Solves the problem over dense tiles, or `by_entries` over lists of observed cells.
+/// Solves the problem with the engine that suits its density.
 pub fn solve_penalised(
     problem: &mut Problem,
     weights: Weights,
-    by_entries: bool,
     warm: Option<&Factors>,
     options: &Options,
 ) -> Result<Fit> {
@@ -74,32 +69,20 @@ pub fn solve_penalised(
     if lam == 0.0 && start.rank() > 0 {
         // With no penalty, nothing would pull in the missing cells of a start that is worse than zero.
         let zero = Iterate::zero(start.right.nrows());
-        if start.loss(problem, Loss::SQUARES, by_entries)?
-            > zero.loss(problem, Loss::SQUARES, by_entries)?
-        {
+        if start.loss(problem, Loss::SQUARES)? > zero.loss(problem, Loss::SQUARES)? {
             start = problem.seed(None)?;
         }
     }
     let mut level = Level::new(lam, f64::INFINITY);
-    let engine: Box<dyn Engine> = if by_entries {
+    let engine: Box<dyn Engine> = if problem.by_entries {
         Box::new(Alternation::new(problem, start.clone(), max_rank, None, &mut level)?)
     } else {
         Box::new(Thresholding::new(problem, start.clone(), clip, max_rank, &mut level)?)
     };
     let defaults = problem.defaults(weights.wanted);
     let standing = Standing::new(start);
-    let mut rule = Penalised {
-        problem,
-        engine,
-        by_entries,
-        clip,
-        max_rank,
-        level,
-        standing,
-        loss: 0.0,
-        calibration: 1.0,
-        blocked: false,
-    };
+    let mut rule =
+        Penalised { problem, engine, clip, max_rank, level, standing, loss: 0.0, blocked: false };
 
     let mut report = driver::run(&mut rule, options, defaults)?;
     if rule.standing.fall_back(&report, rule.problem)? {
@@ -151,9 +134,9 @@ impl Rule for Penalised<'_, '_> {
         let excess = stride / rank.sqrt() + lag;
         let measure = match self.convex() {
             true if excess == 0.0 => 0.0,
-            true => {
-                (self.calibration * excess * (nuclear + excess) / self.standing.objective).min(1.0)
-            }
+            true => (self.standing.calibration * excess * (nuclear + excess)
+                / self.standing.objective)
+                .min(1.0),
             false => (stride + lag) / (self.problem.density().sqrt() * self.size()),
         };
         Ok(self.progress(measure))
@@ -178,15 +161,14 @@ impl Rule for Penalised<'_, '_> {
     fn confirm(&mut self, estimate: Progress, goal: f64) -> Result<Progress> {
         self.standing.last = self.standing.last.settle(self.problem)?;
         if !self.convex() {
-            let loss =
-                self.standing.last.loss(self.problem, Loss::huber(self.clip), self.by_entries)?;
+            let loss = self.standing.last.loss(self.problem, Loss::huber(self.clip))?;
             self.set_loss(loss);
             return Ok(self.progress(estimate.measure));
         }
 
         // The dual point is the clipped residual R, times the best c with c·‖R‖₂ ≤ λ and c ≤ 1.
         let (candidate, right) = (
-            self.standing.last.residual(Loss::huber(self.clip), self.by_entries),
+            self.standing.last.residual(self.problem, Loss::huber(self.clip)),
             self.standing.last.right.clone(),
         );
         let examined = Examined::new(self.problem, candidate, right.view())?;
@@ -204,10 +186,8 @@ impl Rule for Penalised<'_, '_> {
         self.standing.lower_bound = self.standing.lower_bound.max(dual_at(norm));
 
         let gap = self.standing.gap();
-        if estimate.measure <= goal && gap > goal {
-            let ratio = self.calibration * gap / estimate.measure;
+        if let Some(ratio) = self.standing.calibrate(estimate.measure, goal) {
             let at_limit = self.standing.last.rank() == self.max_rank;
-            self.calibration = ratio.min(MISSING_COMPONENT);
             self.blocked = at_limit
                 && self.max_rank < right.nrows()
                 && ratio > 10.0 * MISSING_COMPONENT

@@ -28,6 +28,8 @@ pub struct Problem<'a> {
     pub observed: usize,
     /// Whether the input has only the precision of `f32`.
     pub single_input: bool,
+    /// Whether passes go over lists of the observed cells, and not over dense tiles.
+    pub by_entries: bool,
     pub random: Random,
     /// Whether the blocks have been given a warm start.
     warmed: bool,
@@ -96,6 +98,7 @@ impl<'a> Problem<'a> {
             typical,
             observed,
             single_input: data.single,
+            by_entries: false,
             warmed: false,
             random: seeded(seed),
         })

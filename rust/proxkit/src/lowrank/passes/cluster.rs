@@ -74,7 +74,7 @@ macro_rules! by_label {
     ($bytes:expr, $function:ident $arguments:tt) => {
         by_label!($bytes, $function $arguments;
             Survey, Descend, Reseat, Pursue, Support, Repair, Probe, SolveRows, ColumnCurvature,
-            Seed, LeftGram, RestoreBest, Retire, Gather)
+            Seed, LeftGram, RestoreBest, ForgetBest, Retire, Gather)
     };
     ($bytes:expr, $function:ident $arguments:tt; $($pass:ty),+) => {
         match decode::<Label>($bytes)?.0 {

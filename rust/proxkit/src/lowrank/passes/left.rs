@@ -52,6 +52,19 @@ impl Pass for RestoreBest {
     }
 }
 
+/// Frees the best iterate, once the last has beaten it.
+#[derive(Serialize, Deserialize)]
+pub struct ForgetBest;
+
+impl Pass for ForgetBest {
+    const NAME: &str = "forget best";
+    type Summary = ();
+
+    fn run(&self, _: &Rows, tiles: &mut [Tile]) {
+        tiles.iter_mut().for_each(|tile| tile.best = Array2::default((0, 0)));
+    }
+}
+
 /// Drops all state but the left factor, to make room for the result.
 #[derive(Serialize, Deserialize)]
 pub struct Retire;

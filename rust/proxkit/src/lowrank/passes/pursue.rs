@@ -88,6 +88,7 @@ impl Pursue {
             rows.load(tile, &mut data);
             low.reshape(rows, tile);
             low.set_product(narrow(&tile.other).view(), right.view());
+            tile.dual = Vec::new();
             if tile.cells.is_empty() {
                 tile.cells =
                     data.entries.iter().map(|m| if m.is_nan() { 0.0 } else { m.wide() }).collect();

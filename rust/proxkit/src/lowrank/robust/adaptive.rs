@@ -88,7 +88,7 @@ impl<'p, 'a> Adaptive<'p, 'a> {
     /// Makes the last iterate an exact SVD, and takes its objective in `f64`.
     fn settle(&mut self, measure: f64) -> Result<Progress> {
         self.last = self.last.settle(self.problem)?;
-        let loss = self.last.loss(self.problem, self.schedule.loss(), false)?;
+        let loss = self.last.loss(self.problem, self.schedule.loss())?;
         Ok(self.progress(loss, measure))
     }
 

@@ -11,7 +11,7 @@ use crate::lowrank::Loss;
 use crate::lowrank::engine::{
     Examined, Iterate, Problem, Ritz, SINGLE_LIMIT, Sketch, Standing, Window,
 };
-use crate::lowrank::passes::{Candidate, Pursue, Pursued, Repair};
+use crate::lowrank::passes::{Candidate, ForgetBest, Pursue, Pursued, Repair};
 use crate::solvers::driver::{Progress, Rule};
 
 /// θ starts at this many typical entries.
@@ -43,14 +43,12 @@ pub struct Admm<'p, 'a> {
     single: bool,
     /// The share of the observed cells at which S is not zero.
     support: f64,
-    /// The last ratio of a proven gap to its estimate.
-    calibration: f64,
 }
 
 /// ‖M − L‖₁, as the Huber loss over a vanishing clip level.
 fn misfit(iterate: &Iterate, problem: &mut Problem) -> Result<f64> {
     const BEND: f64 = 1e-100;
-    Ok(iterate.loss(problem, Loss::huber(BEND), false)? / BEND)
+    Ok(iterate.loss(problem, Loss::huber(BEND))? / BEND)
 }
 
 impl<'p, 'a> Admm<'p, 'a> {
@@ -79,7 +77,6 @@ impl<'p, 'a> Admm<'p, 'a> {
             passes: 0,
             single,
             support: 0.0,
-            calibration: 1.0,
         };
         let (start, found) = rule.advance(false)?;
         if warm {
@@ -147,6 +144,9 @@ impl<'p, 'a> Admm<'p, 'a> {
 
     /// Moves a copy of the multiplier towards the spectral ball, staying in the box.
     fn repair(&mut self) -> Result<()> {
+        if self.standing.last_is_best() {
+            self.problem.executor.run(&ForgetBest)?;
+        }
         let none = Array2::zeros((self.problem.executor.shape.1, 0));
         let mut gram = self
             .problem
@@ -190,7 +190,7 @@ impl Rule for Admm<'_, '_> {
         let dual = (found.moved / self.problem.executor.shape.1 as f64).sqrt() * self.lam / clip;
         self.balance(primal / self.standing.detail(1.0), dual);
         let share = if self.noisy() && dual > 1e-5 { AFTER_REPAIR } else { 1.0 };
-        Ok(self.progress(self.calibration * (primal + share * dual)))
+        Ok(self.progress(self.standing.calibration * (primal + share * dual)))
     }
 
     fn required(&self) -> Option<f64> {
@@ -199,7 +199,7 @@ impl Rule for Admm<'_, '_> {
 
     /// Once S is dense there is no exact split to be found.
     fn enough(&self) -> f64 {
-        if self.support > 0.45 { 1e-3 } else { 0.0 }
+        if self.support > 0.45 { self.problem.defaults(0.0).required } else { 0.0 }
     }
 
     fn confirm(&mut self, estimate: Progress, goal: f64) -> Result<Progress> {
@@ -219,8 +219,7 @@ impl Rule for Admm<'_, '_> {
         self.standing.lower_bound = self.standing.lower_bound.max(dual_at(norm));
 
         let gap = self.standing.gap();
-        if estimate.measure <= goal && gap > goal {
-            self.calibration = (self.calibration * gap / estimate.measure).min(30.0);
+        if self.standing.calibrate(estimate.measure, goal).is_some() {
             self.sketch.widen(&mut self.problem.random);
         }
         Ok(self.progress(gap))

@@ -62,7 +62,7 @@ pub fn sparse_plus_low_rank<'a>(
     let data = m.into();
     require_dense(&data)?;
     Problem::solve("M", &data, options, |problem| {
-        let mut fit = solve_penalised(problem, weights, false, warm_start, options)?;
+        let mut fit = solve_penalised(problem, weights, warm_start, options)?;
         if problem.typical > 0.0 && fit.report.converged() {
             if fit.factors.rank() == 0 {
                 fit.notices.push(Notice::NoLowRank("lower lam_nuclear or raise lam_sparse"));

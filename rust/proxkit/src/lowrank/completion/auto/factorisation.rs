@@ -91,7 +91,7 @@ impl Sweeps {
     fn new(cells: &Sparse<'static>, model: Model, seed: u64) -> Result<Self> {
         let mut problem = Problem::new("X", &Data::from(cells), seed)?;
         // The cells are in standard units already, and λ is too.
-        problem.executor.scale = 1.0;
+        (problem.executor.scale, problem.by_entries) = (1.0, true);
         let (start, mut level) =
             (problem.seed(None)?, Level::new(f64::MIN_POSITIVE, f64::INFINITY));
         let max_rank = max_rank(model).min(problem.executor.shape.1);
