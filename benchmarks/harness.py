@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import Any
 
 OURS = "proxkit"
-# A call is repeated for this long, and at least three times unless it is slower than `SLOW`.
-BUDGET, SLOW = 0.4, 2.0
+# A call is repeated for this long, and at least three times; a slow one twice, a very slow one once.
+BUDGET, SLOW, VERY_SLOW = 0.4, 2.0, 10.0
 # Lets the BLAS threads that built a problem go to sleep before the timing starts.
 SETTLE = 0.15
 
@@ -60,7 +60,7 @@ class Timed:
 def best_time(call: Callable[[], Any]) -> tuple[float, Any]:
     """The least seconds that `call` takes, and its answer."""
     best, batch, rounds, spent = math.inf, 1, 0, 0.0
-    while spent < BUDGET or (rounds < 3 and best < SLOW):
+    while spent < BUDGET or rounds < (3 if best < SLOW else 2 if best < VERY_SLOW else 1):
         answer = None
         start = time.perf_counter()
         for _ in range(batch):

@@ -5,12 +5,12 @@ python tests/odd_functions.py FIRST_SEED COUNT
 """
 
 import re
-import sys
 import warnings
 from contextlib import suppress
 
 import numpy as np
 from catalogue import ROWS
+from odd_inputs import tally
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
@@ -253,15 +253,4 @@ def check(seed):
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    endings = {}
-    for seed in range(first, first + count):
-        try:
-            ending = check(seed)
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:
-            ending = type(error).__name__, str(error).strip()[:80]
-        endings.setdefault(ending, []).append(seed)
-    for ending, seeds in sorted(endings.items(), key=str):
-        print(*ending, len(seeds), seeds[:6])
+    tally(check)

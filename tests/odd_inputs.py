@@ -92,7 +92,8 @@ def check(seed):
     return name, result.status
 
 
-if __name__ == "__main__":
+def tally(check):
+    """Prints how the seeds that the command line names ended."""
     first, count = map(int, sys.argv[1:])
     endings = {}
     for seed in range(first, first + count):
@@ -108,3 +109,7 @@ if __name__ == "__main__":
         endings.setdefault(ending, []).append(seed)
     for ending, seeds in sorted(endings.items(), key=str):
         print(*ending, len(seeds), seeds[:6])
+
+
+if __name__ == "__main__":
+    tally(check)

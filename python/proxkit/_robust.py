@@ -132,8 +132,8 @@ def robust_pca(
     observed: ArrayLike | None = None,
     **options: Unpack[FitOptions],
 ) -> Decomposition:
-    """Splits M with no weights to choose: finds the noise level and the rank, and does not shrink
-    the components that stand clear of the noise.
+    """Splits M with no weights to choose: finds the noise level and the rank, and shrinks only the
+    components that are near the noise.
 
     With `rank`, it fits that many components. The keywords are as for `sparse_plus_low_rank`.
     """

@@ -1,6 +1,6 @@
 //! A robust ridge regression of one row on a fit's V, by Newton's method down a falling clip level.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
+use ndarray::{Array1, Array2, ArrayView2};
 use serde::{Deserialize, Serialize};
 
 use super::Loss;
@@ -21,18 +21,11 @@ const STILL: f64 = 1e-5;
 pub struct RowObjective {
     /// The loss on each observed cell.
     pub loss: Loss,
-    /// One for each component: λ/s for a nuclear norm, and 0 where nothing is shrunk.
+    /// One for each component: what the fit took off its singular value, over what it left.
     pub ridge: Array1<f64>,
 }
 
 impl RowObjective {
-    /// Its value for `values` on `design`, at these coefficients.
-    pub(super) fn cost(&self, design: ArrayView2<f64>, values: &[f64], at: ArrayView1<f64>) -> f64 {
-        let (fitted, loss) = (times_vector(design, at), self.loss);
-        sum([values, entries(&fitted)], move |[x, fit]| loss.value(x - fit))
-            + 0.5 * (&self.ridge * &at).dot(&at)
-    }
-
     /// The best coefficients for `values` on `design`, whose Gram matrix is `inner`.
     pub(super) fn solve(
         &self,

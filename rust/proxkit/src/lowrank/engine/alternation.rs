@@ -1,5 +1,7 @@
 //! Alternating least squares on L = A·Bᵀ, with the penalty λ(‖A‖² + ‖B‖²)/2 that equals λ‖L‖_*.
 //!
+//! For [`Ratings`], each component has a λ of its own.
+//!
 //! A sweep improves the rows of A, then those of B, by a few conjugate gradient steps each. It then
 //! turns both into the basis of L's SVD, where their Hessians are nearly diagonal, and extrapolates.
 //!

@@ -1,6 +1,6 @@
 //! One proximal gradient step on a Huber loss, fused into a single sweep over dense tiles.
 
-use ndarray::Array2;
+use ndarray::{Array1, Array2};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -45,6 +45,8 @@ summary! {
         flat_sample: Vec<f64>,
         /// With a sample: the largest change of a cell since the iterate before.
         moved: Largest,
+        /// For each column, its sampled cells that lie far from L, less twice the others.
+        astray: Array1<f64>,
     }
 }
 
@@ -81,6 +83,7 @@ impl Descend {
         let (beta, losses) = (T::of(self.beta), self.losses.map(|loss| loss.times(1.0)));
         let [mut data, mut now, mut before] = <[Sheet<T>; 3]>::default();
         let (mut sketcher, mut found) = (Sketcher::new(&self.basis, rows), Descended::default());
+        found.astray = Array1::zeros(self.varied.len());
         for tile in tiles {
             let lefts = [&tile.other, &tile.left].map(narrow::<T>);
             rows.load(tile, &mut data);
@@ -102,7 +105,9 @@ impl Descend {
                     let varies =
                         self.varied[col] && constant_of(data.row(row), f64::NAN).is_infinite();
                     let sample = if varies { &mut found.sample } else { &mut found.flat_sample };
-                    sample.push((data[cell] - now[cell]).abs().wide());
+                    let miss = (data[cell] - now[cell]).abs().wide();
+                    sample.push(miss);
+                    found.astray[col] += if miss > 3.0 * self.losses[0].clip { 1.0 } else { -2.0 };
                 }
             }
             found.loss += step(&mut data.entries, [&now.entries, &before.entries], beta, losses);

@@ -5,9 +5,10 @@
 
 use ndarray::Array2;
 
+use super::ceiling::Ceiling;
 use super::schedule::{Evidence, Schedule};
 use crate::Result;
-use crate::lowrank::engine::{Descent, Garrote, Iterate, Look, Problem, Window};
+use crate::lowrank::engine::{Descent, Garrote, Iterate, Look, Problem, Ritz, Window};
 use crate::lowrank::passes::{Reseat, Sampling};
 use crate::lowrank::{Factors, RowObjective};
 use crate::solvers::driver::{self, Defaults, Progress, Rule};
@@ -19,8 +20,6 @@ const GAP: f64 = 2.5;
 const LOOKOUT: usize = 20;
 /// The rank that the first basis has room for, if none is given.
 const FIRST_RANK: usize = 11;
-/// A row of more cells than this is not lost to chance.
-const SHORT: usize = 100;
 /// The share that is kept of a component which is there only to fill a given rank.
 const FILLER: f64 = 0.02;
 
@@ -28,6 +27,7 @@ pub struct Adaptive<'p, 'a> {
     problem: &'p mut Problem<'a>,
     descent: Descent,
     schedule: Schedule,
+    ceiling: Ceiling,
     pub last: Iterate,
     /// The rank that the caller gave.
     rank: Option<usize>,
@@ -50,6 +50,7 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         let mut rule = Self {
             descent: Descent::new(problem, last.clone(), expected),
             schedule: Schedule::new(problem),
+            ceiling: Ceiling::new(rank, problem.executor.shape.1),
             kept: (last.rank(), last.rank() as f64),
             problem,
             last,
@@ -66,17 +67,13 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         }
         rule.finish(look);
         let mut report = driver::run(&mut rule, options, defaults)?;
-        if report.converged()
-            && rule.last.rank() > 0
-            && rule.problem.executor.shape.1 <= SHORT
-            && rule.reseat()?
-        {
+        if report.converged() && rule.last.rank() > 0 && rule.reseat()? {
             report.objective = rule.settle(0.0)?.objective;
         }
         Ok((rule, report))
     }
 
-    /// A short row can lose so many cells to rejection that it never finds its place. True if any had.
+    /// A short or a large row can lose so many cells to rejection that it never finds its place. True if any had.
     fn reseat(&mut self) -> Result<bool> {
         let (objective, outlying, rank) =
             (self.row_objective(1.0), self.outlying(), self.last.rank());
@@ -126,8 +123,7 @@ impl<'p, 'a> Adaptive<'p, 'a> {
     }
 
     fn seen(&self, look: &mut Look) -> f64 {
-        let reject = self.schedule.loss().reject;
-        self.schedule.noise.seen(self.problem, &mut look.found, self.kept, reject)
+        self.schedule.noise.seen(self.problem, &mut look.found, self.kept, self.schedule.trim())
     }
 
     /// How many of `values` stand clear of those after them, and whether nothing at all follows.
@@ -145,8 +141,19 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         (count, count == values.len())
     }
 
+    /// Whether a component is one column of a tall table. The threshold would keep it out, as it does a
+    /// corrupt sample; but a feature with an offset of its own is no outlier.
+    fn is_feature(&self, ritz: &Ritz, component: usize) -> bool {
+        !self.problem.executor.transposed
+            && !self.schedule.settled()
+            && ritz.values[component] > 0.7 * self.schedule.column()
+            && ritz.v.column(component).iter().any(|entry| entry.abs() > 0.9)
+    }
+
     /// Ends a step, and moves the level on. Returns how much is still changing.
     fn finish(&mut self, mut look: Look) -> f64 {
+        let far = look.found.sample.iter().filter(|&&miss| miss > self.outlying()).count();
+        let few_outliers = 10 * far <= look.found.sample.len();
         let (window, seen) = (self.window(), self.seen(&mut look));
         let spectrum = &look.ritz.values;
         let (above, (clear, exact)) = (look.ritz.shrunk(window).len(), self.clear(spectrum));
@@ -154,11 +161,15 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         let seen = if exact { 0.0 } else { seen };
         // While the level is above the noise, a moving object is not yet rejected, and would pass
         // for components. Only a group that ends in a gap is let in.
-        let kept =
-            if self.schedule.arrived(seen) { above } else { above.min(self.kept.0.max(clear)) };
+        let open = if self.schedule.arrived(seen) { self.ceiling.without_gap() } else { 0 };
+        let kept = above.min(self.kept.0.max(clear).max(open)).min(self.ceiling.hard());
+        let feature = (kept + 1..=self.ceiling.hard()).contains(&clear)
+            && self.is_feature(&look.ritz, clear - 1);
+        let (kept, least_gain) = if feature { (clear, 0.5) } else { (kept, 0.0) };
         let filled =
             self.rank.filter(|_| self.schedule.settled() && !self.schedule.noise.is_absent());
-        let gain = |&value: &f64| self.garrote().gain(value).max(filled.map_or(0.0, |_| FILLER));
+        let gain =
+            |&value: &f64| self.garrote().gain(value).max(filled.map_or(least_gain, |_| FILLER));
         let gains: Vec<f64> = spectrum.iter().take(filled.unwrap_or(kept)).map(gain).collect();
         let values = gains.iter().zip(spectrum).map(|(gain, value)| gain * value).collect();
         let room = self.rank.unwrap_or(above.min(kept + LOOKOUT));
@@ -172,10 +183,18 @@ impl<'p, 'a> Adaptive<'p, 'a> {
             above,
             clear: (clear, last_of(clear)),
             crowded: last_of(kept) < 2.0 * window.threshold,
+            astray: look.found.astray.iter().any(|&votes| votes >= 3.0),
         });
         (self.last, self.kept) = (look.iterate, (kept, gains.iter().sum()));
+        if self.ceiling.watch(kept, clear >= kept && few_outliers) {
+            self.schedule = Schedule::new(self.problem);
+        }
         // However short the step is beside a large offset, the fit is not done while it takes shape.
-        stride.max(if self.schedule.at_rest() { distance * self.noise_norm() } else { self.size() })
+        stride.max(if self.schedule.at_rest() && !self.ceiling.pressed() {
+            distance * self.noise_norm()
+        } else {
+            self.size()
+        })
     }
 
     fn noise_norm(&self) -> f64 {

@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod admm;
+mod ceiling;
 mod noise;
 mod pursuit;
 mod schedule;

@@ -41,14 +41,14 @@ impl Noise {
         self.level < 2.0 * self.least
     }
 
-    /// The level that a pass's residuals show, leaving out those beyond `reject`. The fit has `rank`
+    /// The level that a pass's residuals show, leaving out those beyond `trim`. The fit has `rank`
     /// components, whose gains add up to `worth`.
     pub fn seen(
         &self,
         problem: &Problem,
         found: &mut Descended,
         (rank, worth): (usize, f64),
-        reject: f64,
+        trim: f64,
     ) -> f64 {
         // Constant rows and columns, such as black bars, fit exactly and say nothing of the rest.
         if 10 * found.sample.len() < found.flat_sample.len() {
@@ -57,7 +57,7 @@ impl Noise {
         // A fit absorbs part of the noise, as much as it has degrees of freedom.
         let (m, n) = problem.executor.shape;
         let sampled = found.sample.len().max(1) as f64;
-        found.sample.retain(|&size| size < reject);
+        found.sample.retain(|&size| size < trim);
         let inliers = problem.observed as f64 * found.sample.len().max(1) as f64 / sampled;
         let absorbed = (worth * (m + n - rank) as f64 / inliers).min(0.75);
         let spread = quantile(&mut found.sample, 0.5) / MEDIAN_DEVIATION / (1.0 - absorbed).sqrt();

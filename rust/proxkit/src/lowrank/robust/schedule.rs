@@ -18,6 +18,8 @@ const FALL: (f64, f64) = (0.8, 0.3);
 const LEASH: f64 = 0.4;
 /// While the level falls, a cell that the fit could reach in this many steps is not rejected.
 const REACH: f64 = 16.0;
+/// Steps that a column is given to start towards a new component.
+const RUN_UP: usize = 5;
 /// Steps that it takes the basis to bring a further component into view.
 const CALM: usize = 3;
 
@@ -45,6 +47,8 @@ pub struct Evidence {
     pub clear: (usize, f64),
     /// Whether the kept ones run down to the threshold, so that more may lie below it.
     pub crowded: bool,
+    /// Whether the fit is far from most cells of some column.
+    pub astray: bool,
 }
 
 pub struct Schedule {
@@ -55,6 +59,10 @@ pub struct Schedule {
     kept: usize,
     /// No residual below this is rejected.
     spared: f64,
+    /// Beyond this a cell is a marker such as 1e30, which no column should chase.
+    far: f64,
+    /// Steps since the rank grew.
+    age: usize,
     /// Steps since the level or the rank changed.
     calm: usize,
     /// √m and √n, each times the root of the density.
@@ -65,13 +73,16 @@ impl Schedule {
     pub fn new(problem: &Problem) -> Self {
         let (m, n) = problem.executor.shape;
         let root = |side: usize| (problem.density() * side as f64).sqrt();
+        let noise = Noise::new(problem);
         Self {
-            noise: Noise::new(problem),
+            far: 1e4 * noise.level,
+            noise,
             stage: Stage::Falling,
             seen: 0.0,
             crowded: false,
             kept: 0,
             spared: 0.0,
+            age: 0,
             calm: 0,
             roots: (root(m), root(n)),
         }
@@ -96,6 +107,12 @@ impl Schedule {
         self.noise.level < ARRIVAL * seen
     }
 
+    /// The noise is estimated from the residuals below this. Many outliers raise a median, and with
+    /// it the threshold, so a fit that is digging leaves out more of them.
+    pub fn trim(&self) -> f64 {
+        if self.stage == Stage::Digging { 3.0 * self.noise.level } else { self.loss().reject }
+    }
+
     pub fn loss(&self) -> Loss {
         let reject = match self.stage {
             Stage::Falling => 10.0,
@@ -105,13 +122,16 @@ impl Schedule {
         Loss { clip: CLIP * self.noise.level, reject: self.spared.max(reject * self.noise.level) }
     }
 
+    /// The singular value that a whole column of outliers reaches.
+    pub fn column(&self) -> f64 {
+        CLIP * self.noise.level * self.roots.0
+    }
+
     /// The threshold on the singular values.
     pub fn threshold(&self) -> f64 {
-        let (level, (long, short)) = (self.noise.level, self.roots);
-        // What a whole column of outliers reaches, and what noise of unit size does.
-        let (column, edge) = (CLIP * level * long, long + short);
-        // Clipping leaves this share of the noise.
+        // Noise of unit size reaches the edge, and clipping leaves this share of it.
         const CLIPPED: f64 = 0.9;
+        let (level, column, edge) = (self.noise.level, self.column(), self.roots.0 + self.roots.1);
         match self.stage {
             Stage::Settled => (1.25 * column).max(1.05 * level * (edge + 1.0)),
             Stage::Digging if self.crowded => column.min(CLIPPED * level * edge),
@@ -121,14 +141,21 @@ impl Schedule {
 
     /// Moves the level on. Returns how far it was from the noise, as a share of itself.
     pub fn follow(&mut self, evidence: Evidence) -> f64 {
-        let Evidence { seen, moved, kept, above, clear: (clear, last_clear), crowded } = evidence;
+        let Evidence { seen, moved, kept, above, clear: (clear, last_clear), crowded, astray } =
+            evidence;
         let (level, arrived) = (self.noise.level, self.arrived(seen));
         // A missing component raises the noise, and so hides below the threshold.
         let hidden = (clear > kept).then(|| 0.5 * level * last_clear / self.threshold());
         // Once rejected, a cell is taken back only for components that end in a gap. A moving
         // object would otherwise win its own cells back, and grow.
-        let most = if clear >= kept { f64::INFINITY } else { self.loss().reject };
-        self.spared = if arrived || self.settled() { 0.0 } else { most.min(REACH * moved) };
+        self.age = if kept > self.kept { 0 } else { self.age + 1 };
+        let travelling = moved > 0.6 * CLIP * level || self.age < RUN_UP;
+        self.spared = match () {
+            () if arrived || self.settled() => 0.0,
+            () if clear < kept => self.loss().reject.min(REACH * moved),
+            () if astray && travelling => self.far,
+            () => REACH * moved,
+        };
 
         let fall = if crowded || above.max(clear) > kept { FALL.0 } else { FALL.1 };
         let lowest = (fall * level).max(LEASH * moved);
