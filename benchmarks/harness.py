@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 OURS = "proxkit"
-# A call is repeated for this long, and at least three times; a slow one twice, a very slow one once.
+# A call is repeated for this long, and at least three times: twice if slow, once if very slow.
 BUDGET, SLOW, VERY_SLOW = 0.4, 2.0, 10.0
 # Lets the BLAS threads that built a problem go to sleep before the timing starts.
 SETTLE = 0.15

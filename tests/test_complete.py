@@ -150,3 +150,11 @@ def test_a_warm_start_keeps_its_tuning(rng, table):
 def test_a_bad_call_names_its_argument(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         pk.complete(**{"X": one_hole()} | arguments)
+
+
+def test_the_factor_model_does_not_shrink_what_stands_clear(rng):
+    truth = low_rank(rng, 300, 250, 8)
+    x = holed(rng, truth + 0.1 * rng.standard_normal(truth.shape), 0.3)
+    missing, told = np.isnan(x), pk.hard_impute(x, 8)
+    errors = [np.linalg.norm((fit.filled - truth)[missing]) for fit in (pk.complete(x), told)]
+    assert errors[0] < 1.3 * errors[1]

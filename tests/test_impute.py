@@ -292,3 +292,10 @@ def test_a_rank_beyond_memory_is_refused():
 def test_a_list_of_masked_rows():
     rows = [np.ma.masked_equal(row, 999) for row in np.nan_to_num(one_hole(), nan=999)]
     assert pk.hard_impute(rows, 1).filled[1, 2] == pytest.approx(6)
+
+
+def test_a_weight_inside_the_noise_converges_without_a_long_tail(rng):
+    x = holed(rng, low_rank(rng, 1000, 1000, 10) / 3 + rng.normal(0, 0.1, (1000, 1000)), 0.1)
+    result = pk.soft_impute(x, 1.0, max_iter=200)
+    assert result.converged
+    assert result.rank > 100

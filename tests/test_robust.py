@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from references import layouts, low_rank, nuclear_norm, one_spike, relative_error, with_spectrum
+from sklearn import datasets
 
 import proxkit as pk
 
@@ -110,9 +111,28 @@ KINDS = {
         40,
         1e-9,
     ),
-    "a fifth corrupted": lambda g: (low_rank(g, *SHAPE, 30), spikes(g, SHAPE, 0.2, 30), 0.1, 30, 0.012),
+    "a fifth corrupted": lambda g: (
+        low_rank(g, *SHAPE, 30),
+        spikes(g, SHAPE, 0.2, 30),
+        0.1,
+        30,
+        0.012,
+    ),
+    "a third corrupted": lambda g: (
+        low_rank(g, *SHAPE, 20),
+        spikes(g, SHAPE, 0.3, 27),
+        0.1,
+        20,
+        0.015,
+    ),
     "positive factors": lambda g: (g.random((300, 40)) @ g.random((40, 200)), 0, 0.01, 40, 0.008),
-    "blocks": lambda g: (np.kron(np.eye(5), np.ones((60, 40))), spikes(g, SHAPE, 0.02), 0.01, 5, 0.006),
+    "blocks": lambda g: (
+        np.kron(np.eye(5), np.ones((60, 40))),
+        spikes(g, SHAPE, 0.02),
+        0.01,
+        5,
+        0.006,
+    ),
     "uneven rows and columns": lambda g: (
         g.lognormal(0, 1, (300, 1)) * low_rank(g, *SHAPE, 3) * g.lognormal(0, 0.5, 200),
         spikes(g, SHAPE),
@@ -139,11 +159,36 @@ def test_robust_pca_needs_no_tuning(rng, kind):
     assert np.count_nonzero((result.sparse != 0) != (sparse != 0)) <= 2
 
 
-@pytest.mark.parametrize(("shape", "rank"), [((60, 6), 2), ((40, 8), 3), ((12, 12), 4), ((2000, 10), 7)])
+@pytest.mark.parametrize(
+    ("shape", "rank"), [((60, 6), 2), ((40, 8), 3), ((12, 12), 4), ((2000, 10), 7)]
+)
 def test_small_clean_matrices(rng, shape, rank):
     for _ in range(20):
         low = low_rank(rng, *shape, rank)
         assert relative_error(pk.robust_pca(low).low_rank, low) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("place", "factor", "offset"),
+    [(np.s_[:, 0], 30, 0), (np.s_[0], 100, 0), (np.s_[:, :3], 1, 100), (np.s_[:, 0], 0, 50)],
+)
+def test_a_large_row_or_column_is_no_outlier(rng, place, factor, offset):
+    low = low_rank(rng, *SHAPE, 4)
+    low[place] = factor * low[place] + offset
+    assert relative_error(pk.robust_pca(low).low_rank, low) < 1e-8
+
+
+def test_a_lamp_in_a_dark_video_is_background(rng):
+    scene = np.where(np.arange(900) < 45, 240, rng.integers(5, 15, 900))
+    frames = (scene + rng.normal(0, 2, (60, 900))).round().clip(0).astype("u1")
+    assert np.abs(pk.robust_pca(frames).low_rank - scene).max() < 6
+
+
+@pytest.mark.parametrize("table", [datasets.load_digits, datasets.load_diabetes])
+def test_a_table_with_no_floor_of_noise_keeps_a_modest_rank(table):
+    result = pk.robust_pca(x := table().data)
+    assert 1 <= result.rank <= x.shape[1] / 4
+    assert np.mean(result.sparse != 0) < 0.05
 
 
 @pytest.mark.parametrize(("noise", "bars"), [(2, 0), (2, 180), (0.4, 0), (0, 0)])

@@ -87,7 +87,10 @@ def cases(data: Path | None) -> Iterator[Case]:
     yield Case(
         "`robust_pca(M, rank=50)`, the same",
         partial(planted, 1000, 50),
-        {"proxkit": lambda p: lambda: parts(pk.robust_pca(p[0], 50)), "rpca": lambda p: rpca_given_rank(p[0], 50)},
+        {
+            "proxkit": lambda p: lambda: parts(pk.robust_pca(p[0], 50)),
+            "rpca": lambda p: rpca_given_rank(p[0], 50),
+        },
         recovery,
         6,
     )

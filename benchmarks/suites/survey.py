@@ -1,4 +1,4 @@
-"""Every low-rank call on a spread of shapes, ranks, spectra and layouts, beside its fastest peer."""
+"""The low-rank calls on many shapes, ranks, spectra and layouts, beside their fastest peers."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace

@@ -76,7 +76,7 @@ def scatter(array: Any) -> Remote:
 
     def run_pass(request: bytes) -> bytes:
         nonlocal lineage
-        # A scheduler keeps every past pass, to rebuild a lost state. Make it keep the states instead.
+        # A scheduler keeps every past pass, to rebuild a lost state. Have it keep the states.
         lineage += len(request) + _TASK_BYTES * len(blocks)
         if remote and lineage > max(_LINEAGE_BYTES, _STATE_BYTES * max(array.shape)):
             states[:], lineage = (delayed(state, traverse=False) for state in compute(*states)), 0

@@ -1,6 +1,6 @@
 //! One proximal gradient step on a Huber loss, fused into a single sweep over dense tiles.
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, ArrayView2};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -47,6 +47,8 @@ summary! {
         moved: Largest,
         /// For each column, its sampled cells that lie far from L, less twice the others.
         astray: Array1<f64>,
+        /// The sampled rows that lie far from L all along.
+        lost_rows: f64,
     }
 }
 
@@ -76,6 +78,36 @@ fn step<T: Real>(data: &mut [T], [now, before]: [&[T]; 2], beta: T, losses: [Los
 }
 
 impl Descend {
+    /// Records how far `low` is from `data` at these cells, which come row by row.
+    fn sample<T: Real>(
+        &self,
+        cells: impl Iterator<Item = [usize; 2]>,
+        [data, low]: [ArrayView2<T>; 2],
+        found: &mut Descended,
+    ) {
+        /// A shorter row can be all outliers by chance.
+        const LONG: usize = 20;
+        let (far, n, mut last) =
+            (T::of(3.0 * self.losses[0].clip), data.ncols(), (usize::MAX, false));
+        for cell @ [row, col] in cells.filter(|&cell| !data[cell].is_nan()) {
+            let miss = (data[cell] - low[cell]).abs();
+            if row != last.0 {
+                last = (row, constant_of(data.row(row), f64::NAN).is_infinite());
+                if miss > far && n >= LONG {
+                    let mut near = data
+                        .row(row)
+                        .into_iter()
+                        .zip(low.row(row))
+                        .filter(|(m, l)| (**m - **l).abs() <= far);
+                    found.lost_rows += f64::from(last.1 && near.nth(n / 5).is_none());
+                }
+            }
+            let varies = last.1 && self.varied[col];
+            if varies { &mut found.sample } else { &mut found.flat_sample }.push(miss.wide());
+            found.astray[col] += if miss > far { 1.0 } else { -2.0 };
+        }
+    }
+
     fn run_in<T: Real>(&self, rows: &Rows, tiles: &mut [Tile]) -> Descended {
         let rights = self.rights.each_ref().map(narrow::<T>);
         let mut overlaps =
@@ -94,21 +126,9 @@ impl Descend {
                 before.set_product(lefts[1].view(), rights[1].view());
             }
             if let Some(sampling) = self.sampling {
-                found.moved.0 = found
-                    .moved
-                    .0
-                    .max(max_of([&now.entries, &before.entries], |[now, before]| now - before));
-                let (data, now) = (data.view(), now.view());
-                for cell @ [row, col] in
-                    sampling.in_tile(rows, tile).filter(|&cell| !data[cell].is_nan())
-                {
-                    let varies =
-                        self.varied[col] && constant_of(data.row(row), f64::NAN).is_infinite();
-                    let sample = if varies { &mut found.sample } else { &mut found.flat_sample };
-                    let miss = (data[cell] - now[cell]).abs().wide();
-                    sample.push(miss);
-                    found.astray[col] += if miss > 3.0 * self.losses[0].clip { 1.0 } else { -2.0 };
-                }
+                let moved = max_of([&now.entries, &before.entries], |[now, before]| now - before);
+                found.moved.0 = found.moved.0.max(moved);
+                self.sample(sampling.in_tile(rows, tile), [data.view(), now.view()], &mut found);
             }
             found.loss += step(&mut data.entries, [&now.entries, &before.entries], beta, losses);
             let image = sketcher.add(data.view());

@@ -183,7 +183,8 @@ impl<'p, 'a> Adaptive<'p, 'a> {
             above,
             clear: (clear, last_of(clear)),
             crowded: last_of(kept) < 2.0 * window.threshold,
-            astray: look.found.astray.iter().any(|&votes| votes >= 3.0),
+            astray: look.found.lost_rows > 0.0
+                || look.found.astray.iter().any(|&votes| votes >= 3.0),
         });
         (self.last, self.kept) = (look.iterate, (kept, gains.iter().sum()));
         if self.ceiling.watch(kept, clear >= kept && few_outliers) {

@@ -18,8 +18,8 @@ const FALL: (f64, f64) = (0.8, 0.3);
 const LEASH: f64 = 0.4;
 /// While the level falls, a cell that the fit could reach in this many steps is not rejected.
 const REACH: f64 = 16.0;
-/// Steps that a column is given to start towards a new component.
-const RUN_UP: usize = 5;
+/// Steps that a row or column is given to start towards a new component, and to arrive.
+const JOURNEY: (usize, usize) = (5, 150);
 /// Steps that it takes the basis to bring a further component into view.
 const CALM: usize = 3;
 
@@ -47,7 +47,7 @@ pub struct Evidence {
     pub clear: (usize, f64),
     /// Whether the kept ones run down to the threshold, so that more may lie below it.
     pub crowded: bool,
-    /// Whether the fit is far from most cells of some column.
+    /// Whether the fit is far from most cells of some row or column.
     pub astray: bool,
 }
 
@@ -59,7 +59,7 @@ pub struct Schedule {
     kept: usize,
     /// No residual below this is rejected.
     spared: f64,
-    /// Beyond this a cell is a marker such as 1e30, which no column should chase.
+    /// Beyond this a cell is a marker such as 1e30, which no fit should chase.
     far: f64,
     /// Steps since the rank grew.
     age: usize,
@@ -67,6 +67,8 @@ pub struct Schedule {
     calm: usize,
     /// √m and √n, each times the root of the density.
     roots: (f64, f64),
+    /// The last threshold over what a column of outliers reaches.
+    caution: f64,
 }
 
 impl Schedule {
@@ -85,6 +87,8 @@ impl Schedule {
             age: 0,
             calm: 0,
             roots: (root(m), root(n)),
+            // Among few columns, even a leading component is not much larger than one of them.
+            caution: if n > 32 { 1.25 } else { 0.85 },
         }
     }
 
@@ -133,7 +137,7 @@ impl Schedule {
         const CLIPPED: f64 = 0.9;
         let (level, column, edge) = (self.noise.level, self.column(), self.roots.0 + self.roots.1);
         match self.stage {
-            Stage::Settled => (1.25 * column).max(1.05 * level * (edge + 1.0)),
+            Stage::Settled => (self.caution * column).max(1.05 * level * (edge + 1.0)),
             Stage::Digging if self.crowded => column.min(CLIPPED * level * edge),
             _ => column.max(CLIPPED * level.min(self.seen) * edge),
         }
@@ -149,7 +153,7 @@ impl Schedule {
         // Once rejected, a cell is taken back only for components that end in a gap. A moving
         // object would otherwise win its own cells back, and grow.
         self.age = if kept > self.kept { 0 } else { self.age + 1 };
-        let travelling = moved > 0.6 * CLIP * level || self.age < RUN_UP;
+        let travelling = self.age < if moved > 0.6 * CLIP * level { JOURNEY.1 } else { JOURNEY.0 };
         self.spared = match () {
             () if arrived || self.settled() => 0.0,
             () if clear < kept => self.loss().reject.min(REACH * moved),
