@@ -73,7 +73,7 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         Ok((rule, report))
     }
 
-    /// A short or a large row can lose so many cells to rejection that it never finds its place. True if any had.
+    /// A row can lose so many cells to rejection that it never finds its place. True if one had.
     fn reseat(&mut self) -> Result<bool> {
         let (objective, outlying, rank) =
             (self.row_objective(1.0), self.outlying(), self.last.rank());
@@ -222,9 +222,10 @@ impl Rule for Adaptive<'_, '_> {
         Ok(self.progress(loss, change / self.size()))
     }
 
-    /// Steps a thousandth of the noise.
+    /// Steps a thousandth of the noise, or a hundredth of what stands in for it on exact data.
     fn required(&self) -> Option<f64> {
-        Some((1e-3 * self.noise_norm() / self.size()).max(1e-13))
+        let share = if self.schedule.noise.is_absent() { 1e-2 } else { 1e-3 };
+        Some((share * self.noise_norm() / self.size()).max(1e-13))
     }
 
     fn enough(&self) -> f64 {

@@ -11,15 +11,13 @@ use crate::lowrank::engine::Problem;
 const CLIP: f64 = 1.5;
 /// The level has arrived once it is within this factor of what the residuals show.
 const ARRIVAL: f64 = 1.3;
-/// The most that the level falls in a step: while components are coming in, and otherwise.
-const FALL: (f64, f64) = (0.8, 0.3);
 /// The clip level bounds a step, so the level stays above this share of a cell's last move. Were it
 /// to fall while any row still moves at that speed, the row would never arrive.
 const LEASH: f64 = 0.4;
 /// While the level falls, a cell that the fit could reach in this many steps is not rejected.
 const REACH: f64 = 16.0;
 /// Steps that a row or column is given to start towards a new component, and to arrive.
-const JOURNEY: (usize, usize) = (5, 150);
+const JOURNEY: (usize, usize) = (5, 400);
 /// Steps that it takes the basis to bring a further component into view.
 const CALM: usize = 3;
 
@@ -103,7 +101,7 @@ impl Schedule {
 
     /// Whether the fit has stopped taking shape.
     pub fn at_rest(&self) -> bool {
-        self.settled() && self.calm >= CALM
+        self.settled() && (self.calm >= CALM || self.noise.is_absent())
     }
 
     /// Whether the level has come down to the noise in the residuals.
@@ -150,10 +148,10 @@ impl Schedule {
         let (level, arrived) = (self.noise.level, self.arrived(seen));
         // A missing component raises the noise, and so hides below the threshold.
         let hidden = (clear > kept).then(|| 0.5 * level * last_clear / self.threshold());
-        // Once rejected, a cell is taken back only for components that end in a gap. A moving
-        // object would otherwise win its own cells back, and grow.
         self.age = if kept > self.kept { 0 } else { self.age + 1 };
         let travelling = self.age < if moved > 0.6 * CLIP * level { JOURNEY.1 } else { JOURNEY.0 };
+        // Once rejected, a cell is taken back only for components that end in a gap. A moving
+        // object would otherwise win its own cells back, and grow.
         self.spared = match () {
             () if arrived || self.settled() => 0.0,
             () if clear < kept => self.loss().reject.min(REACH * moved),
@@ -161,7 +159,12 @@ impl Schedule {
             () => REACH * moved,
         };
 
-        let fall = if crowded || above.max(clear) > kept { FALL.0 } else { FALL.1 };
+        let fall = match () {
+            () if crowded || above.max(clear) > kept => 0.8,
+            // The fit is far ahead of the level, with no component left to come in.
+            () if level > 10.0 * seen && !astray => 0.1,
+            () => 0.3,
+        };
         let lowest = (fall * level).max(LEASH * moved);
         let distance = self.noise.follow(hidden.map_or(seen, |hidden| hidden.min(seen)), lowest);
 
@@ -171,7 +174,7 @@ impl Schedule {
         (self.seen, self.crowded, self.kept) = (seen, crowded, kept);
         self.stage = match self.stage {
             Stage::Settled => Stage::Settled,
-            _ if self.calm >= CALM => {
+            _ if self.calm >= CALM || (self.noise.is_absent() && !upheaval) => {
                 self.calm = 0;
                 Stage::Settled
             }
