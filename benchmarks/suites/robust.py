@@ -53,6 +53,14 @@ def pcp_until(objective: float, m: Matrix) -> Call:
     return lambda: parts(pk.pcp(m, max_iter=needed))
 
 
+def robust_pca_until(error: float, problem: tuple[Matrix, Matrix]) -> Call:
+    """Finds beforehand the iterations that `error` needs, and runs just those."""
+    m, low = problem
+    calls = (partial(pk.robust_pca, m, 50, max_iter=steps) for steps in range(1, 100))
+    call = next(call for call in calls if relative_error(call().low_rank, low) <= error)
+    return lambda: parts(call())
+
+
 def pcp_objective(m: Matrix, answer: tuple[Matrix, Matrix]) -> str:
     value = np.linalg.norm(answer[1], "nuc") + np.abs(m - answer[1]).sum() / max(m.shape) ** 0.5
     return f"objective {value:,.7g}"
@@ -93,6 +101,12 @@ def cases(data: Path | None) -> Iterator[Case]:
         },
         recovery,
         6,
+    )
+    yield Case(
+        "`robust_pca(M, rank=50)`, the same, to rpca's error",
+        partial(planted, 1000, 50),
+        {"proxkit": partial(robust_pca_until, 3e-4), "rpca": lambda p: rpca_given_rank(p[0], 50)},
+        recovery,
     )
     if data is None:
         return
