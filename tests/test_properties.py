@@ -62,7 +62,7 @@ def test_odd_inputs_give_an_answer_or_a_clear_error(first):
     assert endings.count("converged") >= 35
 
 
-@pytest.mark.parametrize("seed", [376, 644, 807, 874, 1233, 1333, 1442])
+@pytest.mark.parametrize("seed", [376, 644, 807, 874, 1233, 1333, 1371, 1442])
 def test_degenerate_patterns_and_huge_markers_converge(seed):
     assert odd_inputs.check(seed)[1] == "converged"
 

@@ -56,7 +56,9 @@ impl Pass for Reseat {
                         .sum()
                 };
                 // The ridge is that of a fit without this row, and could hold a very large one back.
-                for (objective, share) in [(&self.objective, 0.99), (&unshrunk, 0.3)] {
+                // Only a row with cells to spare can do without it.
+                let attempts = [(&self.objective, 0.99), (&unshrunk, 0.3)];
+                for &(objective, share) in &attempts[..=usize::from(values.len() > 3 * rank)] {
                     let fresh = objective.solve(design.view(), &inner, &values);
                     if misfit(fresh.view()) < share * misfit(tile.left.row(row)) {
                         tile.left.row_mut(row).assign(&fresh);
