@@ -201,7 +201,7 @@ def _from_dense(value: Any, name: str, observed: Any) -> Matrix:
         cells = frame_values(value, name)
     elif isinstance(value, np.ma.MaskedArray) and value.dtype.kind in "biuf":
         cells = np.asarray(value.data)
-        hidden = None if value.mask is np.ma.nomask else value.mask
+        hidden = None if value.mask is np.ma.nomask else np.asarray(value.mask)
     else:
         cells = as_real(value, name)
     _require_matrix(cells, name)
