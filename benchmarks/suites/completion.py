@@ -74,14 +74,15 @@ def numpy_until_near(problem: tuple[Matrix, float]) -> Call:
     return run
 
 
-def cells(factors: Factors, x: Any) -> Matrix:
-    return np.asarray(np.einsum("ij,ij->i", factors[0][x.row], factors[1][x.col]))
+def soft_objective(x: Any, lam: float, left: Matrix, right: Matrix) -> float:
+    left, right = left.astype(float), right.astype(float)
+    core = np.linalg.qr(left, "r") @ np.linalg.qr(right, "r").T
+    misfit = x.data - np.einsum("ij,ij->i", left[x.row], right[x.col])
+    return float(0.5 * misfit @ misfit + lam * np.linalg.norm(core, "nuc"))
 
 
 def movielens_excess(x: Any, factors: Factors) -> float:
-    left, right = (np.linalg.qr(factor, "r") for factor in factors)
-    objective = 0.5 * np.sum((x.data - cells(factors, x)) ** 2)
-    return float((objective + 40 * np.linalg.norm(left @ right.T, "nuc")) / MOVIELENS_OPTIMUM - 1)
+    return soft_objective(x, 40, *factors) / MOVIELENS_OPTIMUM - 1
 
 
 def cheapest(x: Any, fit: Callable[[Any], Any], settings: list[Any]) -> Call:
@@ -98,11 +99,11 @@ def our_soft_impute(x: Any, tol: float | None) -> Factors:
     return fit.U * fit.s, fit.Vt.T
 
 
-def cmfrec_soft_impute(x: Any, sweeps: int) -> Factors:
+def cmfrec_factors(x: Any, lam: float, rank: int, sweeps: int) -> Factors:
     from cmfrec import CMF
 
     plain = {"user_bias": False, "item_bias": False, "center": False, "use_float": False}
-    model = CMF(k=40, lambda_=40.0, niter=sweeps, precompute_for_predictions=False, **plain)
+    model = CMF(k=rank, lambda_=lam, niter=sweeps, precompute_for_predictions=False, **plain)
     model.fit(scipy.sparse.coo_matrix(x))
     return model.A_, model.B_
 
@@ -175,7 +176,9 @@ def cases(data: Path | None) -> Iterator[Case]:
     contenders = {
         "proxkit": lambda x: cheapest(x, partial(our_soft_impute, x), [4e-3, 2e-3, 1e-3]),
         "(proxkit at its defaults)": lambda x: partial(our_soft_impute, x, None),
-        "cmfrec": lambda x: cheapest(x, partial(cmfrec_soft_impute, x), [*range(40, 400, 10)]),
+        "cmfrec": lambda x: cheapest(
+            x, partial(cmfrec_factors, x, 40.0, 40), [*range(40, 400, 10)]
+        ),
     }
     if shutil.which("Rscript"):
         thresholds = [1e-5, 5e-6, 2.5e-6, 1.2e-6, 6e-7, 3e-7, 1e-7]

@@ -14,6 +14,7 @@ import proxkit as pk
 from .. import problems
 from ..harness import Case
 from ..problems import Matrix, relative_error
+from .completion import cmfrec_factors, soft_objective
 from .robust import parts, pcp_objective, pyrpca_pcp, rpca_given_rank
 
 Call = Callable[[], Any]
@@ -129,13 +130,6 @@ def entries(x: Matrix) -> Any:
     return scipy.sparse.coo_matrix((x[seen], np.nonzero(seen)), x.shape)
 
 
-def soft_objective(x: Any, lam: float, left: Matrix, right: Matrix) -> float:
-    left, right = left.astype(float), right.astype(float)
-    core = np.linalg.qr(left, "r") @ np.linalg.qr(right, "r").T
-    misfit = x.data - np.einsum("ij,ij->i", left[x.row], right[x.col])
-    return float(0.5 * misfit @ misfit + lam * np.linalg.norm(core, "nuc"))
-
-
 def completions(planted: Planted) -> Iterator[Case]:
     lam = 2 * planted.noise_norm()
 
@@ -163,15 +157,6 @@ def completions(planted: Planted) -> Iterator[Case]:
         {"proxkit": ours, "cmfrec, given the rank": cmfrec},
         lambda p, factors: f"{max(excess(p, factors), 0):.0e} above the optimum",
     )
-
-
-def cmfrec_factors(x: Any, lam: float, rank: int, sweeps: int) -> tuple[Matrix, Matrix]:
-    from cmfrec import CMF
-
-    plain = {"user_bias": False, "item_bias": False, "center": False, "use_float": False}
-    model = CMF(k=rank, lambda_=lam, niter=sweeps, precompute_for_predictions=False, **plain)
-    model.fit(x)
-    return model.A_, model.B_
 
 
 def tables(planted: Planted) -> Iterator[Case]:

@@ -29,8 +29,6 @@ pub struct Adaptive<'p, 'a> {
     schedule: Schedule,
     ceiling: Ceiling,
     pub last: Iterate,
-    /// The rank that the caller gave.
-    rank: Option<usize>,
     /// The components of the pending iterate that passed the threshold, and the sum of their gains.
     kept: (usize, f64),
 }
@@ -54,7 +52,6 @@ impl<'p, 'a> Adaptive<'p, 'a> {
             kept: (last.rank(), last.rank() as f64),
             problem,
             last,
-            rank,
         };
         let mut look = rule.look()?;
         if rule.last.rank() > 0 {
@@ -114,7 +111,10 @@ impl<'p, 'a> Adaptive<'p, 'a> {
     }
 
     fn window(&self) -> Window {
-        Window { threshold: self.schedule.threshold(), max_rank: self.rank.unwrap_or(usize::MAX) }
+        Window {
+            threshold: self.schedule.threshold(),
+            max_rank: self.ceiling.given().unwrap_or(usize::MAX),
+        }
     }
 
     fn look(&mut self) -> Result<Look> {
@@ -131,7 +131,8 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         // A later gap may be that of repeated columns, or the tail of a square matrix of noise.
         let (m, n) = self.problem.executor.shape;
         let varied = self.problem.survey.varied().iter().filter(|&&varied| varied).count();
-        let considered = self.rank.unwrap_or((3 * varied / 4).min(m / 2).max(1)).min(values.len());
+        let considered =
+            self.ceiling.given().unwrap_or((3 * varied / 4).min(m / 2).max(1)).min(values.len());
         // The basis yields no value for a direction in which the matrix is zero.
         let whole = values.len() < self.descent.width() || values.len() == n;
         let beyond = if whole { 0.0 } else { f64::INFINITY };
@@ -152,7 +153,8 @@ impl<'p, 'a> Adaptive<'p, 'a> {
 
     /// Ends a step, and moves the level on. Returns how much is still changing.
     fn finish(&mut self, mut look: Look) -> f64 {
-        let far = look.found.sample.iter().filter(|&&miss| miss > self.outlying()).count();
+        let outlying = self.outlying();
+        let far = look.found.sample.iter().filter(|&&miss| miss > outlying).count();
         let few_outliers = 10 * far <= look.found.sample.len();
         let (window, seen) = (self.window(), self.seen(&mut look));
         let spectrum = &look.ritz.values;
@@ -166,13 +168,15 @@ impl<'p, 'a> Adaptive<'p, 'a> {
         let feature = (kept + 1..=self.ceiling.hard()).contains(&clear)
             && self.is_feature(&look.ritz, clear - 1);
         let (kept, least_gain) = if feature { (clear, 0.5) } else { (kept, 0.0) };
-        let filled =
-            self.rank.filter(|_| self.schedule.settled() && !self.schedule.noise.is_absent());
+        let filled = self
+            .ceiling
+            .given()
+            .filter(|_| self.schedule.settled() && !self.schedule.noise.is_absent());
         let gain =
             |&value: &f64| self.garrote().gain(value).max(filled.map_or(least_gain, |_| FILLER));
         let gains: Vec<f64> = spectrum.iter().take(filled.unwrap_or(kept)).map(gain).collect();
         let values = gains.iter().zip(spectrum).map(|(gain, value)| gain * value).collect();
-        let room = self.rank.unwrap_or(above.min(kept + LOOKOUT));
+        let room = self.ceiling.given().unwrap_or(above.min(kept + LOOKOUT));
         let stride = self.descent.finish(self.problem, &look, values, room, window);
 
         let last_of = |count: usize| count.checked_sub(1).map_or(0.0, |last| spectrum[last]);

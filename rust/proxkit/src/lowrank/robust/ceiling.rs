@@ -22,6 +22,11 @@ impl Ceiling {
         rank.map_or(Self::Open(n / 3 + 1, 0), Self::Given)
     }
 
+    /// The rank that the caller gave.
+    pub fn given(self) -> Option<usize> {
+        if let Self::Given(rank) = self { Some(rank) } else { None }
+    }
+
     /// The most components that no gap vouches for.
     pub fn without_gap(self) -> usize {
         let (Self::Given(rank) | Self::Open(rank, _) | Self::Lowered(rank)) = self;
